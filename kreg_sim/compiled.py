@@ -1,0 +1,146 @@
+"""The one door to numba: the `compiled` decorator, and `Lanes`, four floats handled as one value.
+
+The hot loops are only a few numbers long, which is too short for the compiler to vectorise them unaided.
+`load` and `store` take an index into the array's flat memory and check no bounds.
+
+numba's disk cache does not notice edits to a helper in another file: after changing one, run `make clean`.
+"""
+
+import multiprocessing
+import operator
+import sys
+from collections.abc import Callable
+from typing import Any
+
+import numba
+from llvmlite import ir
+from numba.core import cgutils, event, types
+from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
+
+LANES = 4
+_VECTOR = ir.VectorType(ir.DoubleType(), LANES)
+_FUSED = ("contract",)
+
+
+def compiled(function: Callable[..., Any]) -> Any:
+    options: dict[str, Any] = {"fastmath": {"contract"}, "error_model": "numpy", "nogil": True}
+    try:
+        return numba.njit(cache=True, **options)(function)
+    except RuntimeError:  # Neither the package nor the home folder is writable.
+        return numba.njit(**options)(function)
+
+
+class _Announcement(event.Listener):
+    """Explains the pause on first use."""
+
+    pending = multiprocessing.parent_process() is None
+
+    def on_start(self, started: Any) -> None:
+        if self.pending and started.data["dispatcher"].py_func.__module__.startswith("kreg_sim"):
+            self.pending = False
+            print("kreg_sim: compiling for this machine, once; this takes some seconds", file=sys.stderr)
+
+    def on_end(self, ended: Any) -> None:
+        pass
+
+
+event.register("numba:compile", _Announcement())
+
+
+class _LanesType(types.Type):
+    def __init__(self) -> None:
+        super().__init__(name="Lanes")
+
+
+_LANES = _LanesType()
+
+
+@register_model(_LanesType)
+class _LanesModel(models.PrimitiveModel):
+    def __init__(self, manager: Any, numba_type: Any) -> None:
+        super().__init__(manager, numba_type, _VECTOR)
+
+
+def _vector(builder: Any, values: Any) -> Any:
+    vector = ir.Constant(_VECTOR, ir.Undefined)
+    for lane, value in enumerate(values):
+        vector = builder.insert_element(vector, value, ir.Constant(ir.IntType(32), lane))
+    return vector
+
+
+def _address(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+    data = context.make_array(signature.args[0])(context, builder, arguments[0]).data
+    return builder.bitcast(builder.gep(data, [arguments[1]]), _VECTOR.as_pointer())
+
+
+@intrinsic
+def lanes(typing: Any, a: Any, b: Any, c: Any, d: Any) -> Any:
+    return _LANES(*[types.float64] * LANES), lambda _, builder, __, values: _vector(builder, values)
+
+
+@intrinsic
+def splat(typing: Any, value: Any) -> Any:
+    """The same number in every lane."""
+    return _LANES(types.float64), lambda _, builder, __, values: _vector(builder, list(values) * LANES)
+
+
+@intrinsic
+def load(typing: Any, array: Any, index: Any) -> Any:
+    def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.load(_address(context, builder, signature, arguments), align=8, typ=_VECTOR)
+
+    return _LANES(array, types.intp), build
+
+
+@intrinsic
+def store(typing: Any, array: Any, index: Any, value: Any) -> Any:
+    def build(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        builder.store(arguments[2], _address(context, builder, signature, arguments), align=8)
+
+    return types.void(array, types.intp, _LANES), build
+
+
+@intrinsic
+def item(typing: Any, array: Any, index: Any) -> Any:
+    """One element by flat index, without the test for a negative index."""
+
+    def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        data = context.make_array(array)(context, builder, arguments[0]).data
+        return builder.load(builder.gep(data, [arguments[1]]))
+
+    return array.dtype(array, types.intp), build
+
+
+@intrinsic
+def total(typing: Any, value: Any) -> Any:
+    """The sum of the lanes."""
+
+    def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        a, b, c, d = (builder.extract_element(arguments[0], ir.IntType(32)(lane)) for lane in range(LANES))
+        return builder.fadd(builder.fadd(a, c), builder.fadd(b, d))
+
+    return types.float64(_LANES), build
+
+
+@intrinsic
+def magnitude(typing: Any, value: Any) -> Any:
+    def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        kind = ir.FunctionType(_VECTOR, [_VECTOR])
+        return builder.call(cgutils.get_or_insert_function(builder.module, kind, "llvm.fabs.v4f64"), arguments)
+
+    return _LANES(_LANES), build
+
+
+def _define(operation: Callable[..., Any], instruction: str) -> None:
+    @type_callable(operation)
+    def infer(context: Any) -> Any:
+        return lambda a, b: _LANES if a == b == _LANES else None
+
+    @lower_builtin(operation, _LANES, _LANES)
+    def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return getattr(builder, instruction)(*arguments, flags=_FUSED)
+
+
+for _name, _instruction in {"add": "fadd", "sub": "fsub", "mul": "fmul", "truediv": "fdiv"}.items():
+    _define(getattr(operator, _name), _instruction)
+    _define(getattr(operator, f"i{_name}"), _instruction)

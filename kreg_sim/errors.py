@@ -1,0 +1,22 @@
+"""The error for bad input, and the wording that its messages share."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+
+class InputError(ValueError):
+    """Input that cannot be used. The message is one line that names the cause."""
+
+
+def unknown(what: str, name: object, known: Iterable[str]) -> InputError:
+    """The error for a name that is not among `known`."""
+    names = list(known)
+    close = get_close_matches(str(name).lower(), names, n=1)
+    if close:
+        return InputError(f"unknown {what} {name!r}; did you mean {close[0]!r}? (known: {', '.join(names)})")
+    return InputError(f"unknown {what} {name!r} (known: {', '.join(names) or 'none'})")
+
+
+def one_line(error: BaseException) -> str:
+    text = " ".join(str(error).split())
+    return text if isinstance(error, InputError) else f"{type(error).__name__}: {text}"

@@ -1,0 +1,1 @@
+"""What is fitted: kernels, local polynomials, neighbours, additive models and bandwidth rules."""

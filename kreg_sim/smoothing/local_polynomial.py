@@ -1,0 +1,191 @@
+"""Local polynomial regression. Degree 0 is Nadaraya-Watson: sum K_i y_i / sum K_i, K_i = K(|x_i - x| / h).
+
+At each query x, the fit is the intercept of the polynomial in (x_i - x) / h that minimises
+
+    sum_i K_i (y_i - polynomial_i)^2  +  ridge * (sum_i K_i) * (sum of its other coefficients squared).
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from itertools import product
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from kreg_sim.arrays import Floats, Ints, packed
+from kreg_sim.errors import InputError
+from kreg_sim.smoothing.kernels import Kernel
+from kreg_sim.smoothing.monomials import monomials, products, term_count
+from kreg_sim.smoothing.normal_equations import solve_normal_equations
+from kreg_sim.smoothing.smoothed import Samples, Smoothed
+from kreg_sim.smoothing.sums import Engine, Request, choose_engine
+from kreg_sim.smoothing.sums.request import whole_lanes
+from kreg_sim.smoothing.weights import Weights, Windows, local_weights
+
+# A fit whose estimated relative error is larger is made again from its window.
+TRUSTED_ERROR = 5e-10
+MAX_TERMS = 500
+# Squares of distances and bandwidths must neither overflow nor underflow.
+SMALLEST_BANDWIDTH, LARGEST_BANDWIDTH = 1e-100, 1e100
+_SUMS_AT_ONCE = 2**22
+_WINDOWS_AT_ONCE = 2**17
+
+
+def check_bandwidths(bandwidths: ArrayLike, name: str = "bandwidth") -> Floats:
+    values = packed(bandwidths)
+    for value in values[~((values >= SMALLEST_BANDWIDTH) & (values <= LARGEST_BANDWIDTH))]:
+        limits = f"between {SMALLEST_BANDWIDTH:g} and {LARGEST_BANDWIDTH:g}" if value > 0 else "positive"
+        raise InputError(f"{name} must be {limits}, got {value:g}")
+    return values
+
+
+@dataclass(frozen=True)
+class LocalPolynomial:
+    kernel: Kernel
+    degree: int = 0
+    ridge: float = 0.0
+
+    def smooth(
+        self,
+        samples: Samples,
+        queries: Floats,
+        bandwidths: ArrayLike,
+        *,
+        leave_out: bool = False,
+        engine: Engine | None = None,
+    ) -> Smoothed:
+        """Fit every set at queries (queries, p) with every bandwidth.
+
+        With `leave_out`, the queries are the observations themselves, and each is left out of its own fit.
+        Results are exact to 1e-9 of the largest response, so centre a response that has a large offset.
+        """
+        h = check_bandwidths(bandwidths)
+        ascending = np.argsort(h, kind="stable")
+        request, variance_columns = self._request(samples, queries, h[ascending], leave_out)
+        sets, _, count = request.shape
+        # On a line the queries share the work, and in more dimensions the bandwidths do.
+        room = max(1, min(_WINDOWS_AT_ONCE, _SUMS_AT_ONCE // (sets * len(request.rows))))
+        h_step = min(len(h), max(1, room // count) if request.p == 1 else room)
+        q_step = max(1, room // h_step)
+        responses = samples.responses.shape[1]
+        if h_step == len(h) and q_step >= count:
+            lines, degenerate = self._fit(request, responses, variance_columns, engine)
+        else:
+            lines = np.empty((responses + len(variance_columns) + 1, *request.shape))
+            degenerate = np.empty(request.shape, bool)
+            for k, q in product(range(0, len(h), h_step), range(0, count, q_step)):
+                some_h, some_q = slice(k, k + h_step), slice(q, q + q_step)
+                piece = replace(
+                    request,
+                    queries=request.queries[some_q],
+                    bandwidths=request.bandwidths[some_h],
+                    left_out=None if request.left_out is None else request.left_out[some_q],
+                )
+                lines[..., some_h, some_q], degenerate[:, some_h, some_q] = self._fit(
+                    piece, responses, variance_columns, engine
+                )
+        if (np.diff(ascending) < 0).any():
+            given = np.argsort(ascending)
+            lines, degenerate = lines[:, :, given], degenerate[:, given]
+        return Smoothed(lines[:responses], lines[responses:-1], degenerate, lines[-1])
+
+    def weights(
+        self,
+        x: Floats,
+        queries: Floats,
+        bandwidths: ArrayLike,
+        *,
+        mass: Floats | None = None,
+        left_out: Ints | None = None,
+        term: int = 0,
+    ) -> Iterator[Weights]:
+        """The weights on x (n, p) for each query, with one bandwidth or one for each query."""
+        count = len(queries)
+        windows = Windows(
+            np.zeros(count, np.int64),
+            packed(queries),
+            packed(np.broadcast_to(check_bandwidths(bandwidths), count)),
+            np.full(count, -1) if left_out is None else packed(left_out, np.int64),
+        )
+        self._check_size(x.shape[1])
+        mass = np.ones(len(x)) if mass is None else mass
+        return local_weights(
+            self.kernel, self.degree, float(self.ridge), packed(x.T[None]), packed(mass[None]), windows, term
+        )
+
+    def _check_size(self, p: int) -> None:
+        if (terms := term_count(p, self.degree)) > MAX_TERMS:
+            raise InputError(f"degree {self.degree} at p={p} has {terms} terms; the limit is {MAX_TERMS}")
+
+    def _request(self, samples: Samples, queries: Floats, h: Floats, leave_out: bool) -> tuple[Request, list[int]]:
+        """The sums that the normal equations need, and the columns that hold the variances."""
+        sets, n, p = samples.x.shape
+        self._check_size(p)
+        responses = samples.responses.shape[1]
+        # Equal masses and variances make the variance's column the same as the first.
+        shared = samples.variances is None and samples.mass is None
+        extra = 0 if shared else 1 if samples.variances is None else samples.variances.shape[1]
+        columns = np.empty((sets, 1 + responses + extra, n))
+        columns[:, 0] = 1.0
+        columns[:, 1 : 1 + responses] = samples.responses
+        columns[:, 1 + responses :] = 1.0 if samples.variances is None else samples.variances
+        if samples.mass is not None:
+            columns *= samples.mass[:, None]
+            columns[:, 1 + responses :] *= samples.mass[:, None]
+        full = 2 * self.degree
+        degrees = (
+            (full, *[self.degree] * responses, *[-1] * extra),
+            (full if shared else -1, *[-1] * responses, *[full] * extra),
+        )
+        x, left_out = packed(samples.x.swapaxes(1, 2)), np.arange(n) if leave_out else None
+        request = Request(self.kernel, x, columns, packed(queries), h, degrees, left_out)
+        return request, [0] if shared else list(range(1 + responses, columns.shape[1]))
+
+    def _fit(
+        self, request: Request, responses: int, variance_columns: list[int], engine: Engine | None
+    ) -> tuple[Floats, np.ndarray]:
+        """The lines (fits, variances, leverage) and which fits were degenerate."""
+        with np.errstate(all="ignore"):  # Whatever overflows is caught by the error estimate.
+            sums = (engine or choose_engine(request))(request)
+        squared, _, term = request.rows.T
+        largest = max(((request.columns[:, c] / request.columns[:, 0]).max() if c else 1.0 for c in variance_columns), default=1.0)
+        out = np.empty((responses + len(variance_columns) + 2, sums.table.shape[1]))
+        solve_normal_equations(
+            sums.table, products(request.p, self.degree), self._penalties(request), responses,
+            np.flatnonzero((squared == 1) & (term == 0)), float(largest), out,
+        )  # fmt: skip
+        lines = out[:-1, : sums.fits]
+        degenerate = np.zeros(sums.fits, bool)
+        doubtful = np.flatnonzero(~(out[-1, : sums.fits] < TRUSTED_ERROR**2))
+        if len(doubtful):
+            self._refit(request, doubtful, responses, variance_columns, lines, degenerate)
+        return lines.reshape(-1, *request.shape), degenerate.reshape(request.shape)
+
+    def _penalties(self, request: Request) -> Floats:
+        if not self.ridge:
+            return np.empty((0, 0))
+        degrees = monomials(request.p, self.degree).degree[:, None]
+        by_bandwidth = self.ridge * (degrees > 0) * (request.bandwidths / request.units) ** (2 * degrees)
+        by_fit = np.broadcast_to(by_bandwidth[:, None, :, None], (len(degrees), *request.shape)).reshape(len(degrees), -1)
+        return np.pad(by_fit, ((0, 0), (0, whole_lanes(by_fit.shape[1]) - by_fit.shape[1])))
+
+    def _refit(
+        self, request: Request, fits: Ints, responses: int, variance_columns: list[int], lines: Floats,
+        degenerate: np.ndarray,
+    ) -> None:  # fmt: skip
+        sets, k, q = np.unravel_index(fits, request.shape)
+        if request.p > 1:
+            order = np.argsort((sets * request.shape[2] + q) * request.shape[1] - k)
+            fits, sets, k, q = fits[order], sets[order], k[order], q[order]
+        left_out = np.full(len(q), -1) if request.left_out is None else request.left_out[q]
+        windows = Windows(packed(sets, np.int64), request.queries[q], request.bandwidths[k], left_out)
+        _, width, n = request.columns.shape
+        columns, mass = request.columns.ravel(), packed(request.columns[:, 0])
+        for piece in local_weights(self.kernel, self.degree, float(self.ridge), request.x, mass, windows):
+            at = np.repeat(sets[piece.fits] * (width * n), np.diff(piece.starts)) + piece.points
+            per_mass, done = piece.values / columns[at], fits[piece.fits]
+            for line, column in enumerate([*range(1, 1 + responses), *variance_columns]):
+                factor = per_mass if line < responses else per_mass**2
+                lines[line, done] = np.add.reduceat(factor * columns[at + column * n], piece.starts[:-1])
+            lines[-1, done] = piece.leverage
+            degenerate[done] = piece.degree < self.degree

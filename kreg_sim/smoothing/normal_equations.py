@@ -1,0 +1,77 @@
+"""Local polynomial fits from kernel sums, with an estimate of what rounding did to each.
+
+With b_i the terms at observation i, G = sum K_i b_i b_i' and beta = G^-1 e_0, the smoother's weights are
+l_i = K_i beta' b_i. So the fit is beta' sum K_i b_i y_i, and its variance beta' (sum K_i^2 b_i b_i' s_i) beta.
+"""
+
+import numpy as np
+
+from kreg_sim.arrays import Floats, Ints
+from kreg_sim.compiled import LANES, compiled, item, load, magnitude, splat, store
+from kreg_sim.smoothing.sums.request import EPSILON
+
+
+@compiled
+def solve_normal_equations(
+    sums: Floats, products: Ints, penalties: Floats, responses: int, variance_rows: Ints, variance_scale: float,
+    out: Floats,
+) -> None:  # fmt: skip
+    """Fill the lines of `out`: the fits, the variances, beta_0, and the squared relative error to expect.
+
+    `sums` has the lines of G, then of each response, and the error last; `variance_rows` says where each
+    variance's lines start. `penalties` (terms, fits) holds the ridge as a share of G_00, or is empty.
+    """
+    terms, fits = len(products), sums.shape[1]
+    first_response = products[-1, -1] + 1
+    # G = L D L': `lower` holds L, `scaled` holds L D, and `inverse` holds 1 / D.
+    lower, scaled = np.empty((terms, terms, LANES)), np.empty((terms, terms, LANES))
+    inverse, beta = np.empty((terms, LANES)), np.empty((terms, LANES))
+    zero, one = splat(0.0), splat(1.0)
+    for fit in range(0, fits, LANES):
+        weight = load(sums, fit)
+        error, softness = load(sums, (len(sums) - 1) * fits + fit), zero
+        for i in range(terms):
+            value = zero
+            for j in range(i + 1):
+                value = load(sums, item(products, i * terms + j) * fits + fit)
+                if i == j:
+                    error += splat(EPSILON) * magnitude(value)
+                    if len(penalties):
+                        value += weight * load(penalties, i * fits + fit)
+                for k in range(j):
+                    value -= load(lower, (i * terms + k) * LANES) * load(scaled, (j * terms + k) * LANES)
+                if j < i:
+                    store(scaled, (i * terms + j) * LANES, value)
+                    store(lower, (i * terms + j) * LANES, value * load(inverse, j * LANES))
+            store(inverse, i * LANES, one / value)
+            softness += magnitude(load(inverse, i * LANES))
+            value = one if i == 0 else zero
+            for k in range(i):
+                value -= load(lower, (i * terms + k) * LANES) * load(beta, k * LANES)
+            store(beta, i * LANES, value)
+        size = zero
+        for i in range(terms - 1, -1, -1):
+            value = load(beta, i * LANES) * load(inverse, i * LANES)
+            for k in range(i + 1, terms):
+                value -= load(lower, (k * terms + i) * LANES) * load(beta, k * LANES)
+            store(beta, i * LANES, value)
+            size += magnitude(value)
+        for response in range(responses):
+            value = zero
+            for i in range(terms):
+                value += load(beta, i * LANES) * load(sums, (first_response + response * terms + i) * fits + fit)
+            store(out, response * fits + fit, value)
+        doubt = softness * (softness + size * size * magnitude(weight))
+        for variance in range(len(variance_rows)):
+            value = zero
+            for i in range(terms):
+                part = zero
+                for j in range(terms):
+                    row = item(variance_rows, variance) + item(products, i * terms + j)
+                    part += load(beta, j * LANES) * load(sums, row * fits + fit)
+                value += load(beta, i * LANES) * part
+            store(out, (responses + variance) * fits + fit, value)
+            ratio = splat(variance_scale) * size * size / value
+            doubt += ratio * ratio
+        store(out, (len(out) - 2) * fits + fit, load(beta, 0))
+        store(out, (len(out) - 1) * fits + fit, error * error * doubt)

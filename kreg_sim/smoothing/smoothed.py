@@ -1,0 +1,27 @@
+"""The data that every linear smoother takes, and what it returns."""
+
+from dataclasses import dataclass
+
+from kreg_sim.arrays import Bools, Floats
+
+
+@dataclass(frozen=True)
+class Samples:
+    """Several data sets of one size, so that the replicates of a study share the set-up of each call."""
+
+    x: Floats  # (sets, n, p)
+    responses: Floats  # (sets, responses, n)
+    # (sets, variances, n): noise variances to carry through the smoother. None stands for one row of ones.
+    variances: Floats | None = None
+    mass: Floats | None = None  # (sets, n): positive weights of the observations
+
+
+@dataclass(frozen=True)
+class Smoothed:
+    """For the weights l_i of each set, tuning (a bandwidth or a k) and query."""
+
+    fit: Floats  # (responses, sets, tunings, queries): sum l_i y_i
+    variance: Floats  # (variances, sets, tunings, queries): sum l_i^2 s_i
+    degenerate: Bools  # (sets, tunings, queries): the fit needed a fallback
+    # (sets, tunings, queries): where the query is an observation, its weight on itself per unit of mass
+    leverage: Floats | None = None

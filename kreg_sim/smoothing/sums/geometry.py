@@ -1,0 +1,76 @@
+"""Compiled steps that look at the data from one query."""
+
+import numpy as np
+
+from kreg_sim.arrays import Floats, Ints
+from kreg_sim.compiled import LANES, compiled, item, load, splat, store
+
+
+@compiled
+def squared_distances(x: Floats, query: Floats, left_out: int, out: Floats) -> float:
+    """Fill `out` for x of shape (p, n), with infinity at `left_out` unless that is -1. Returns the least."""
+    p, n = x.shape
+    whole = n - n % (2 * LANES)
+    for i in range(0, whole, 2 * LANES):
+        first = second = splat(0.0)
+        for axis in range(p):
+            centre = splat(item(query, axis))
+            a, b = load(x, axis * n + i) - centre, load(x, axis * n + i + LANES) - centre
+            first += a * a
+            second += b * b
+        store(out, i, first)
+        store(out, i + LANES, second)
+    for i in range(whole, n):
+        out[i] = 0.0
+        for axis in range(p):
+            out[i] += (x[axis, i] - query[axis]) ** 2
+    if left_out >= 0:
+        out[left_out] = np.inf
+    # Floats that are not negative sort as their bits do, and a minimum of integers vectorises.
+    bits = out.view(np.int64)
+    least = bits[0]
+    for i in range(n):
+        least = min(least, bits[i])
+    return np.int64(least).view(np.float64)  # type: ignore[return-value]
+
+
+@compiled
+def within(squares: Floats, limit: float, out: Ints) -> int:
+    """List the positions of the squares up to `limit` in `out`, and count them."""
+    count = 0
+    for i in range(len(squares)):
+        out[np.uint64(count)] = i
+        count += squares[i] <= limit
+    return count
+
+
+@compiled
+def fill_features(
+    x: Floats,
+    columns: Floats,
+    query: Floats,
+    unit: float,
+    points: Ints,
+    recipe: Ints,
+    offsets: Floats,
+    out: Floats,
+) -> None:
+    """out[f] = column * term((x - query) / unit) at `points`. `offsets` is scratch space with p rows.
+
+    recipe[f] is (column, -1, 0) for a bare column, or (column, earlier feature, axis) for a product.
+    """
+    count, n, width = len(points), x.shape[1], out.shape[1]
+    if len(recipe) > 1 and recipe[1, 1] >= 0:
+        for axis in range(len(x)):
+            centre, line = query[axis], offsets[axis]
+            for i in range(count):
+                line[i] = (item(x, axis * n + points[i]) - centre) * (1 / unit)
+    for feature in range(len(recipe)):
+        column, parent, axis = recipe[feature, 0], recipe[feature, 1], recipe[feature, 2]
+        if parent < 0:
+            line = out[feature]
+            for i in range(count):
+                line[i] = item(columns, column * n + points[i])
+        else:
+            for i in range(0, count, LANES):
+                store(out, feature * width + i, load(out, parent * width + i) * load(offsets, axis * width + i))

@@ -1,0 +1,173 @@
+"""Gaussian sums on a line, in time linear in observations plus queries.
+
+A Gaussian of variance h^2 is the convolution of two, of variances a^2 and b^2 = h^2 - a^2. The first spreads
+the data onto an even grid, shared by an octave of bandwidths; the second gathers from the grid at each query.
+With a and b at least two grid steps, the sum over the grid equals the convolution to the last bit. Steps are
+powers of two, so positions on the grid are exact however far from the origin the data lie.
+"""
+
+import math
+
+import numpy as np
+
+from kreg_sim.arrays import Floats, Ints
+from kreg_sim.compiled import LANES, compiled, item, lanes, load, splat, store, total
+from kreg_sim.smoothing.sums.prefix import fill_polynomial_sums
+from kreg_sim.smoothing.sums.request import EPSILON, Request, Sums
+
+_SPREAD = 2.0  # a, in grid steps
+_CUTOFF = 9.0  # standard deviations
+_SPREAD_TAPS = 40
+_MARGIN = 96  # grid steps around a run of queries: the widest gathering and one spreading
+_GRID_AT_ONCE = 2**20
+_RUN_STEPS = 2048
+_TILE = 32
+# exp(-u^2 / 2) on |u| <= 1, to the last bit.
+_SERIES = np.array([0.0 if k % 2 else (-0.5) ** (k // 2) / math.factorial(k // 2) for k in range(29)])
+
+
+def gridded_sums(request: Request) -> Sums:
+    sums = Sums(request)
+    h, rows = request.bandwidths, request.rows
+    # Data much narrower than h would lose their higher terms on the grid; there the kernel is a polynomial.
+    narrow = int(np.searchsorted(h, request.diameter, side="right")) if request.degree else len(h)
+    if narrow < len(h):
+        fill_polynomial_sums(request, slice(narrow, len(h)), _SERIES, 1.0, sums)
+    if narrow:
+        _fill(request, narrow, sums)
+        cut_off = request.columns[:, 0].sum(axis=1) * math.exp(-(_CUTOFF**2) / 2) * _CUTOFF**request.degree
+        error = np.multiply(sums.values[0, :, :narrow], 8 * EPSILON * (1 + rows[:, 2].max()), out=sums.error[:, :narrow])
+        error += cut_off[:, None, None]
+    sums.subtract_left_out(request)
+    return sums
+
+
+def _fill(request: Request, count: int, sums: Sums) -> None:
+    order = np.argsort(request.queries[:, 0], kind="stable")
+    q, rows = request.queries[order, 0], request.rows
+    x, columns = request.x.reshape(len(request.x), -1), request.columns
+    # One gathering for each bandwidth and kind of sum: K^2 is the Gaussian of deviation h / sqrt(2).
+    kinds, positions = np.divmod(np.arange((1 + rows[-1, 0]) * count), count)
+    deviations = request.bandwidths[positions] / np.sqrt(1 + kinds)
+    steps = 2 ** np.floor(np.log2(deviations / (_SPREAD * math.sqrt(2))))
+    is_sorted = False
+    for step in np.unique(steps):
+        chosen = steps == step
+        if max(-q[0], q[-1]) / step > 2**51:  # The grid would be finer than the floats.
+            sums.values[:, :, positions[chosen]] = np.nan
+            continue
+        nodes = (q[-1] - q[0]) / step + 2 * _MARGIN
+        if nodes <= max(min(_GRID_AT_ONCE / columns[:, :, 0].size, 8 * x.shape[1] + 64 * len(q)), _RUN_STEPS):
+            runs, sources = np.array([0, len(q)]), np.tile([0, x.shape[1]], (len(x), 1, 1))
+        else:
+            if not is_sorted:
+                by_x = np.argsort(x, axis=1)
+                x, columns = np.take_along_axis(x, by_x, 1), np.take_along_axis(columns, by_x[:, None], 2)
+                is_sorted = True
+            runs, sources = _runs(x, q, step)
+        _spread_and_gather(
+            x, columns, q, order, runs, sources, step, deviations[chosen], kinds[chosen], positions[chosen],
+            request.units, rows, sums.table,
+        )  # fmt: skip
+
+
+def _runs(x: Floats, q: Floats, step: float) -> tuple[Ints, Ints]:
+    """Split the queries so that no grid is long or spans a gap, and find the observations near each run."""
+    breaks = (np.diff(q) > 2 * _MARGIN * step) | (np.diff(q // (_RUN_STEPS * step)) > 0)
+    runs = np.concatenate([[0], np.flatnonzero(breaks) + 1, [len(q)]])
+    limits = np.column_stack([q[runs[:-1]] - _MARGIN * step, q[runs[1:] - 1] + _MARGIN * step])
+    return runs, np.array([np.searchsorted(line, limits) for line in x])
+
+
+@compiled
+def _spread_and_gather(
+    x: Floats, columns: Floats, q: Floats, order: Ints, runs: Ints, sources: Ints, step: float,
+    deviations: Floats, kinds: Ints, positions: Ints, units: Floats, rows: Ints, table: Floats,
+) -> None:  # fmt: skip
+    sets, column_count, n = columns.shape
+    length = terms = 0
+    for run in range(len(runs) - 1):
+        length = max(length, int((q[runs[run + 1] - 1] - q[runs[run]]) / step) + 2 * _MARGIN + 2 * LANES)
+    length += -length % LANES
+    for row in range(len(rows)):
+        terms = max(terms, rows[row, 2] + 1)
+    grid = np.empty((sets, column_count, length))
+    # Bell curves about the middle tap, which each point then tilts to its own position.
+    bells = np.empty((len(deviations) + 1, 2 * _MARGIN))
+    halves, variances = np.empty(len(bells), np.int64), np.empty(len(bells))
+    for job in range(len(bells)):
+        variances[job] = _SPREAD**2 if job == len(deviations) else (deviations[job] / step) ** 2 - _SPREAD**2
+        halves[job] = (int(_CUTOFF * np.sqrt(variances[job]) + 2 + LANES - 1e-9) // LANES) * LANES
+        for tap in range(2 * halves[job]):
+            bells[job, tap] = np.exp(-((tap - halves[job]) ** 2) / (2 * variances[job]))
+    weights, firsts = np.empty((terms + 1, _TILE, 2 * _MARGIN)), np.empty(_TILE, np.int64)
+    plane = _TILE * 2 * _MARGIN
+    for run in range(len(runs) - 1):
+        origin = np.floor(q[runs[run]] / step) - _MARGIN
+        used = min(length, int(q[runs[run + 1] - 1] / step - origin) + _MARGIN + LANES)
+        for index in range(sets):
+            base = index * column_count * length
+            for column in range(column_count):
+                for node in range(0, used, LANES):
+                    store(grid, base + column * length + node, splat(0.0))
+            for i in range(sources[index, run, 0], sources[index, run, 1]):
+                position = x[index, i] * (1 / step)
+                if origin + _SPREAD_TAPS // 2 <= position < origin + used - _SPREAD_TAPS // 2 - LANES:
+                    first = _taps(position, origin, _SPREAD_TAPS // 2, _SPREAD**2, 1.0, bells, len(deviations), weights, 0)
+                    for column in range(column_count):
+                        value, at = splat(columns[index, column, i]), base + column * length + first
+                        for tap in range(0, _SPREAD_TAPS, LANES):
+                            store(grid, at + tap, load(grid, at + tap) + value * load(weights, tap))
+        for job in range(len(deviations)):
+            taps, variance = 2 * halves[job], variances[job]
+            whole = variance + _SPREAD**2
+            scale = np.sqrt(whole / (2 * np.pi * variance * _SPREAD**2))
+            # Given x and q, z = (node - q) h^2 / b^2 is normal about x - q, so its Hermite polynomials
+            # average to the powers of x - q.
+            stretch = whole / variance * step / units[positions[job]]
+            scatter = stretch**2 * variance * _SPREAD**2 / whole
+            for tile in range(runs[run], runs[run + 1], _TILE):
+                size = min(_TILE, runs[run + 1] - tile)
+                for j in range(size):
+                    position, at = q[tile + j] / step, j * taps
+                    firsts[j] = _taps(position, origin, halves[job], variance, scale, bells, job, weights, at)
+                    for term in range(1, terms):
+                        z = lanes(0.0, 1.0, 2.0, 3.0) + splat(origin + firsts[j] - position)
+                        for tap in range(term * plane + at, term * plane + at + taps, LANES):
+                            value = z * splat(stretch) * load(weights, tap - plane)
+                            if term > 1:
+                                value -= splat((term - 1) * scatter) * load(weights, tap - 2 * plane)
+                            store(weights, tap, value)
+                            z += splat(4.0)
+                for index in range(sets):
+                    for row in range(len(rows)):
+                        if rows[row, 0] == kinds[job]:
+                            out = table[row, (index * len(units) + positions[job]) * len(q) :]
+                            base = (index * column_count + rows[row, 1]) * length
+                            for j in range(size):
+                                at, node = rows[row, 2] * plane + j * taps, base + firsts[j]
+                                even = odd = splat(0.0)
+                                for tap in range(0, taps, 2 * LANES):
+                                    even += load(weights, at + tap) * load(grid, node + tap)
+                                    odd += load(weights, at + tap + LANES) * load(grid, node + tap + LANES)
+                                out[np.uint64(item(order, tile + j))] = total(even + odd)
+
+
+@compiled
+def _taps(
+    position: float, origin: float, half: int, variance: float, scale: float, bells: Floats, bell: int,
+    out: Floats, at: int,
+) -> int:  # fmt: skip
+    """Write scale * exp(-(node - position)^2 / (2 variance)) for 2 * half nodes, and return the first node.
+
+    The first node is a multiple of four, so that overlapping writes to the grid stay aligned.
+    """
+    first = (int(position - origin + 2.5) // LANES) * LANES - half
+    offset = position - (origin + (first + half))
+    ratio = np.exp(offset / variance)
+    square = ratio * ratio
+    tilt = lanes(1.0, ratio, square, square * ratio) * splat(scale * np.exp(-offset * (offset / 2 + half) / variance))
+    for tap in range(0, 2 * half, LANES):
+        store(out, at + tap, tilt * load(bells, bell * bells.shape[1] + tap))
+        tilt *= splat(square * square)
+    return first

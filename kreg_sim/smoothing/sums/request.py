@@ -1,0 +1,112 @@
+"""What every engine is asked, and what it returns."""
+
+from dataclasses import dataclass
+from functools import cache, cached_property
+
+import numpy as np
+
+from kreg_sim.arrays import Floats, Ints
+from kreg_sim.compiled import LANES
+from kreg_sim.smoothing.kernels import Kernel
+from kreg_sim.smoothing.monomials import monomials, term_count
+
+EPSILON = float(np.finfo(float).eps)
+
+
+@dataclass(frozen=True)
+class Request:
+    """For each data set, bandwidth h and query q, the sums over observations i of
+
+        K_i^(1 + squared) * column_i * term((x_i - q) / unit(h)),     K_i = shape(|x_i - q| / h)
+
+    for the (squared, column, term) listed in `rows`. An engine may scale all K_i of one query by a common
+    factor, provided that the factor is 1 where the query coincides with an observation.
+    """
+
+    kernel: Kernel
+    x: Floats  # (sets, p, n)
+    columns: Floats  # (sets, columns, n); column 0 holds the positive weights of the observations
+    queries: Floats  # (queries, p)
+    bandwidths: Floats  # ascending
+    degrees: tuple[tuple[int, ...], tuple[int, ...]]  # [squared][column]: the highest term, or -1 for none
+    left_out: Ints | None = None  # for each query, an observation at the query that the sums skip
+
+    @property
+    def p(self) -> int:
+        return self.x.shape[1]
+
+    @property
+    def shape(self) -> tuple[int, int, int]:
+        return len(self.x), len(self.bandwidths), len(self.queries)
+
+    @property
+    def rows(self) -> Ints:
+        """(rows, 3): squared, column, term, in that order of precedence."""
+        return _rows(self.p, self.degrees)
+
+    @property
+    def degree(self) -> int:
+        return max(map(max, self.degrees))
+
+    @property
+    def row_degrees(self) -> Ints:
+        return monomials(self.p, self.degree).degree[self.rows[:, 2]]
+
+    @cached_property
+    def diameter(self) -> float:
+        """No observation is farther from a query than this."""
+        low = np.minimum(self.x.min(axis=(0, 2)), self.queries.min(axis=0))
+        high = np.maximum(self.x.max(axis=(0, 2)), self.queries.max(axis=0))
+        return float(np.linalg.norm(high - low))
+
+    @cached_property
+    def units(self) -> Floats:
+        """The bandwidth, or the diameter if that is less, so that every term is of order one."""
+        if self.degree == 0:
+            return self.bandwidths
+        return np.minimum(self.bandwidths, self.diameter or np.inf)
+
+
+@cache
+def _rows(p: int, degrees: tuple[tuple[int, ...], ...]) -> Ints:
+    rows = [
+        (squared, column, term)
+        for squared, by_column in enumerate(degrees)
+        for column, degree in enumerate(by_column)
+        for term in range(term_count(p, degree))
+    ]
+    return np.array(rows, dtype=np.int64)
+
+
+class Sums:
+    """The sums, and for each fit a bound on their error per unit of column / weight."""
+
+    def __init__(self, request: Request) -> None:
+        self.fits = int(np.prod(request.shape))
+        # One line for each row and a last one for the error, padded to whole lanes.
+        self.table = np.empty((len(request.rows) + 1, whole_lanes(self.fits)))
+        self.table[:, self.fits :] = 1.0
+        lines = self.table[:, : self.fits].reshape(-1, *request.shape)
+        self.values = lines[:-1]  # (rows, sets, bandwidths, queries)
+        self.error = lines[-1]  # (sets, bandwidths, queries)
+
+    def subtract_left_out(self, request: Request) -> None:
+        """For engines that summed over every observation. One at the query has K = 1 and no higher terms."""
+        if request.left_out is not None:
+            for row, (_, column, term) in enumerate(request.rows):
+                if term == 0:
+                    self.values[row] -= request.columns[:, column, request.left_out][:, None, :]
+
+
+def whole_lanes(count: int) -> int:
+    return -(-count // LANES) * LANES
+
+
+def runs_within_ratio(ascending: Floats, ratio: float, longest: int) -> list[slice]:
+    """Split bandwidths into runs whose largest is at most `ratio` times their smallest."""
+    runs, start = [], 0
+    while start < len(ascending):
+        stop = min(int(np.searchsorted(ascending, ascending[start] * ratio, side="right")), start + longest)
+        runs.append(slice(start, stop))
+        start = stop
+    return runs

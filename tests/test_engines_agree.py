@@ -1,0 +1,106 @@
+"""Every fast engine against the direct sums, and both against fits made one window at a time."""
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from kreg_sim.smoothing import local_polynomial
+from kreg_sim.smoothing.kernels import KERNELS, as_kernel
+from kreg_sim.smoothing.local_polynomial import LocalPolynomial
+from kreg_sim.smoothing.smoothed import Samples
+from kreg_sim.smoothing.sums import Sums, direct_sums, shell_sums
+
+DESIGNS = {
+    "uniform": lambda rng, shape: rng.random(shape),
+    "ties": lambda rng, shape: rng.integers(0, 11, shape) / 10,
+    "skewed": lambda rng, shape: rng.lognormal(-2, 2, shape),
+    "outliers": lambda rng, shape: rng.random(shape) + 1e7 * (rng.random(shape) < 0.02),
+    "clusters": lambda rng, shape: rng.integers(0, 3, shape) / 2 + rng.normal(0, 1e-3, shape),
+}
+
+
+def no_sums(request):
+    """Hands every fit back to its window."""
+    sums = Sums(request)
+    sums.table[:] = np.nan
+    return sums
+
+
+def assert_same(fast, slow):
+    # An extrapolating fit magnifies the responses by about the root of its variance.
+    scale = np.maximum(1, np.sqrt(slow.variance[0]))
+    assert (np.abs(fast.fit - slow.fit) <= 1e-9 * scale).all()
+    assert (np.abs(fast.variance - slow.variance) <= 1e-9 * slow.variance).all()
+    assert (fast.degenerate == slow.degenerate).all()
+
+
+@settings(max_examples=400)
+@given(
+    seed=st.integers(0, 2**32),
+    kernel=st.sampled_from([*KERNELS, "gaussian", "gaussian", "epanechnikov"]),
+    design=st.sampled_from(list(DESIGNS)),
+    n=st.sampled_from([1, 2, 7, 60, 700]),
+    p=st.sampled_from([1, 1, 1, 2, 5]),
+    degree=st.integers(0, 2),
+    shift=st.sampled_from([0, -37.3, 1.7e9]),
+    weighted=st.booleans(),
+)
+def test_fast_sums_match_direct_sums(seed, kernel, design, n, p, degree, shift, weighted):
+    rng = np.random.default_rng(seed)
+    x = DESIGNS[design](rng, (2, n, p)) + shift
+    far = rng.normal(0, 30, (2, p))
+    queries = np.vstack([x[0, :3], rng.random((8, p)) + shift, np.full((1, p), 0.5 + shift), far + shift])
+    bandwidths = np.concatenate([10 ** rng.uniform(-3, 0.5, 6), [1e-9, 0.1, 0.5, 1e4]])
+    extras = (rng.uniform(0.1, 3, (2, 1, n)), rng.uniform(0.1, 3, (2, n))) if weighted else ()
+    samples = Samples(x, rng.uniform(-1, 1, (2, 2, n)), *extras)
+    model = LocalPolynomial(KERNELS[kernel], degree)
+    direct = model.smooth(samples, queries, bandwidths, engine=direct_sums)
+    for engine in (None, shell_sums, no_sums):
+        assert_same(model.smooth(samples, queries, bandwidths, engine=engine), direct)
+
+
+@pytest.mark.parametrize(("p", "degree"), [(1, 0), (1, 1), (1, 2), (3, 0), (3, 1)])
+@pytest.mark.parametrize("kernel", KERNELS)
+def test_ordinary_fits_are_not_handed_back(kernel, p, degree, monkeypatch):
+    """Otherwise the agreement above could hold with no fast engine at work."""
+    monkeypatch.delattr(LocalPolynomial, "_refit")
+    rng = np.random.default_rng(1)
+    samples = Samples(rng.random((1, 3000, p)), rng.normal(size=(1, 1, 3000)))
+    bandwidths = np.geomspace(0.03 if p == 1 else 0.3, 50, 12)
+    result = LocalPolynomial(KERNELS[kernel], degree).smooth(samples, rng.uniform(0.1, 0.9, (40, p)), bandwidths)
+    assert np.isfinite(result.fit).all()
+
+
+@pytest.mark.parametrize("kernel", ["gaussian", "epanechnikov", "tricube", "logistic", lambda u: 3 / (1 + u**4)])
+@pytest.mark.parametrize(("p", "degree"), [(1, 0), (1, 1), (2, 0), (2, 1)])
+def test_leaving_out_equals_refitting_and_leverage_is_the_own_weight(kernel, p, degree):
+    rng = np.random.default_rng(2)
+    x, y, bandwidths = rng.random((1, 30, p)).round(2), rng.normal(size=(1, 1, 30)), [0.004, 0.1, 0.6]
+    model = LocalPolynomial(as_kernel(kernel), degree)
+    left_out = model.smooth(Samples(x, y), x[0], bandwidths, leave_out=True)
+    for i in range(30):
+        refit = model.smooth(Samples(np.delete(x, i, 1), np.delete(y, i, 2)), x[0, [i]], bandwidths)
+        assert left_out.fit[..., i] == pytest.approx(refit.fit[..., 0], rel=1e-7, abs=1e-8)
+    hat = model.smooth(Samples(x, np.eye(30)[None]), x[0], bandwidths)
+    assert hat.leverage[0] == pytest.approx(np.einsum("ihi->hi", hat.fit[:, 0]), abs=1e-8)
+
+
+@pytest.mark.parametrize("p", [1, 2])
+def test_work_in_pieces_equals_work_at_once(p, monkeypatch):
+    rng = np.random.default_rng(3)
+    samples = Samples(rng.random((1, 90, p)), rng.normal(size=(1, 1, 90)))
+    arguments = samples, samples.x[0], [0.3, 0.02, 0.1]
+    model = LocalPolynomial(KERNELS["epanechnikov"], 1)
+    whole = model.smooth(*arguments, leave_out=True)
+    monkeypatch.setattr(local_polynomial, "_WINDOWS_AT_ONCE", 40)
+    assert_same(model.smooth(*arguments, leave_out=True), whole)
+
+
+@pytest.mark.parametrize("kernel", ["gaussian", "epanechnikov", "tricube"])
+def test_long_sums_keep_their_precision(kernel):
+    rng = np.random.default_rng(4)
+    x = rng.random((1, 300_000, 1))
+    arguments = Samples(x, 1 + np.sin(9 * x.swapaxes(1, 2))), np.linspace(0, 1, 9)[:, None], [1e-4, 0.01, 0.3]
+    model = LocalPolynomial(KERNELS[kernel], 1)
+    assert_same(model.smooth(*arguments), model.smooth(*arguments, engine=direct_sums))
