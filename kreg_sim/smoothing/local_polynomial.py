@@ -12,7 +12,7 @@ from itertools import product
 import numpy as np
 from numpy.typing import ArrayLike
 
-from kreg_sim.arrays import Floats, Ints, packed
+from kreg_sim.arrays import Bools, Floats, Ints, packed
 from kreg_sim.errors import InputError
 from kreg_sim.smoothing.kernels import Kernel
 from kreg_sim.smoothing.monomials import monomials, products, term_count
@@ -113,6 +113,14 @@ class LocalPolynomial:
             self.kernel, self.degree, float(self.ridge), packed(x.T[None]), packed(mass[None]), windows, term
         )
 
+    def beta(self, x: Floats, queries: Floats, h: float, mass: Floats | None = None) -> Floats | None:
+        """(terms, queries), such that l_i = mass_i shape(u_i) beta' terms(u_i) with u_i = (x_i - x) / h, for
+        x on a line and queries among the data. None unless every fit is well conditioned."""
+        samples = Samples.single(x[:, None], np.empty((0, len(x))), mass)
+        request, _ = self._request(samples, queries[:, None], np.array([h]), leave_out=False)
+        lines, doubtful = self._solve(request, 0, [], self.degree + 1, None)
+        return None if len(doubtful) else lines * (h / request.units) ** np.arange(self.degree + 1)[:, None]
+
     def _check_size(self, p: int) -> None:
         if (terms := term_count(p, self.degree)) > MAX_TERMS:
             raise InputError(f"degree {self.degree} at p={p} has {terms} terms; the limit is {MAX_TERMS}")
@@ -143,23 +151,28 @@ class LocalPolynomial:
 
     def _fit(
         self, request: Request, responses: int, variance_columns: list[int], engine: Engine | None
-    ) -> tuple[Floats, np.ndarray]:
+    ) -> tuple[Floats, Bools]:
         """The lines (fits, variances, leverage) and which fits were degenerate."""
-        with np.errstate(all="ignore"):  # Whatever overflows is caught by the error estimate.
-            sums = (engine or choose_engine(request))(request)
-        squared, _, term = request.rows.T
-        largest = max(((request.columns[:, c] / request.columns[:, 0]).max() if c else 1.0 for c in variance_columns), default=1.0)
-        out = np.empty((responses + len(variance_columns) + 2, sums.table.shape[1]))
-        solve_normal_equations(
-            sums.table, products(request.p, self.degree), self._penalties(request), responses,
-            np.flatnonzero((squared == 1) & (term == 0)), float(largest), out,
-        )  # fmt: skip
-        lines = out[:-1, : sums.fits]
-        degenerate = np.zeros(sums.fits, bool)
-        doubtful = np.flatnonzero(~(out[-1, : sums.fits] < TRUSTED_ERROR**2))
+        lines, doubtful = self._solve(request, responses, variance_columns, 1, engine)
+        degenerate = np.zeros(lines.shape[1], bool)
         if len(doubtful):
             self._refit(request, doubtful, responses, variance_columns, lines, degenerate)
         return lines.reshape(-1, *request.shape), degenerate.reshape(request.shape)
+
+    def _solve(
+        self, request: Request, responses: int, variance_columns: list[int], betas: int, engine: Engine | None
+    ) -> tuple[Floats, Ints]:
+        """The lines (fits, variances, beta) from the sums, and which fits cannot be trusted."""
+        with np.errstate(all="ignore"):  # Whatever overflows is caught by the error estimate.
+            sums = (engine or choose_engine(request))(request)
+        squared, _, term = request.rows.T
+        scales = [(request.columns[:, c] / request.columns[:, 0]).max() if c else 1.0 for c in variance_columns]
+        out = np.empty((responses + len(variance_columns) + betas + 1, sums.table.shape[1]))
+        solve_normal_equations(
+            sums.table, products(request.p, self.degree), self._penalties(request), responses,
+            np.flatnonzero((squared == 1) & (term == 0)), float(max(scales, default=1.0)), out,
+        )  # fmt: skip
+        return out[:-1, : sums.fits], np.flatnonzero(~(out[-1, : sums.fits] < TRUSTED_ERROR**2))
 
     def _penalties(self, request: Request) -> Floats:
         if not self.ridge:
@@ -171,7 +184,7 @@ class LocalPolynomial:
 
     def _refit(
         self, request: Request, fits: Ints, responses: int, variance_columns: list[int], lines: Floats,
-        degenerate: np.ndarray,
+        degenerate: Bools,
     ) -> None:  # fmt: skip
         sets, k, q = np.unravel_index(fits, request.shape)
         if request.p > 1:

@@ -16,7 +16,8 @@ def solve_normal_equations(
     sums: Floats, products: Ints, penalties: Floats, responses: int, variance_rows: Ints, variance_scale: float,
     out: Floats,
 ) -> None:  # fmt: skip
-    """Fill the lines of `out`: the fits, the variances, beta_0, and the squared relative error to expect.
+    """Fill the lines of `out`: the fits, the variances, as much of beta as there is room for, and last
+    the squared relative error to expect.
 
     `sums` has the lines of G, then of each response, and the error last; `variance_rows` says where each
     variance's lines start. `penalties` (terms, fits) holds the ridge as a share of G_00, or is empty.
@@ -73,5 +74,6 @@ def solve_normal_equations(
             store(out, (responses + variance) * fits + fit, value)
             ratio = splat(variance_scale) * size * size / value
             doubt += ratio * ratio
-        store(out, (len(out) - 2) * fits + fit, load(beta, 0))
+        for line in range(responses + len(variance_rows), len(out) - 1):
+            store(out, line * fits + fit, load(beta, (line - responses - len(variance_rows)) * LANES))
         store(out, (len(out) - 1) * fits + fit, error * error * doubt)

@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+import numpy as np
+
 from kreg_sim.arrays import Bools, Floats
 
 
@@ -14,6 +16,16 @@ class Samples:
     # (sets, variances, n): noise variances to carry through the smoother. None stands for one row of ones.
     variances: Floats | None = None
     mass: Floats | None = None  # (sets, n): positive weights of the observations
+
+    @classmethod
+    def single(cls, x: Floats, responses: Floats, mass: Floats | None = None) -> "Samples":
+        """One set, x (n, p) and responses (n,) or (responses, n), with no variance to carry."""
+        no_variances = np.empty((1, 0, len(x)))
+        return cls(x[None], np.atleast_2d(responses)[None], no_variances, None if mass is None else mass[None])
+
+    @property
+    def variance_rows(self) -> Floats:
+        return np.ones_like(self.x[:, None, :, 0]) if self.variances is None else self.variances
 
 
 @dataclass(frozen=True)

@@ -7,6 +7,7 @@ the highest degree that it determines.
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -42,6 +43,14 @@ class Weights:
     values: Floats
     degree: Ints  # the degree fitted, or -1 for an empty window
     leverage: Floats  # the weight on an observation of unit mass at the query
+
+    def apply(self, y: Floats) -> Floats:
+        return np.add.reduceat(self.values * y[self.points], self.starts[:-1])
+
+    def matrix(self, n: int) -> Any:
+        from scipy.sparse import csr_array  # Studies that never ask for it start sooner.
+
+        return csr_array((self.values, self.points, self.starts), shape=(len(self.degree), n))
 
 
 def local_weights(
@@ -229,9 +238,12 @@ def _orthogonalise(
             for i in range(end):
                 basis[term, i] *= 1 / np.sqrt(abs(norm))
         fitted[fit], leverage[fit] = degree, 0.0
+        target_unit, factor = 1.0, target
+        while factor:
+            target_unit, factor = target_unit * extents[axis_of[factor]], parent[factor]
         for term in range(terms):
             if degree_of[term] <= degree:
                 leverage[fit] += signs[term] * basis[term, 0] ** 2 / net
-                share_of_term = signs[term] * basis[term, target] / (extents[target - 1] if target else 1.0)
+                share_of_term = signs[term] * basis[term, target] / target_unit
                 for i in range(terms, end):
                     values[kept[i]] += share_of_term * basis[term, i] * weights[i]

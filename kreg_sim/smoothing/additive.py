@@ -1,0 +1,199 @@
+"""The additive model, y = intercept + f_1(x_1) + ... + f_p(x_p), by backfitting.
+
+With S_j the kernel smoother on column j and C the removal of the mean, the components at the data solve
+
+    f_j = C S_j (y - sum of f_k over k != j),
+
+and at a new point f_j is the smoother of that same partial residual, less the same mean.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.sparse import vstack
+from scipy.sparse.linalg import LinearOperator, gmres
+
+from kreg_sim.arrays import Bools, Floats
+from kreg_sim.errors import InputError
+from kreg_sim.smoothing.local_polynomial import LocalPolynomial
+from kreg_sim.smoothing.low_rank import Factors, factorise, rank_of
+from kreg_sim.smoothing.smoothed import Samples
+
+# The residual of the equations, relative to their right-hand side.
+TOLERANCE = 1e-10
+MAX_SWEEPS = 1500
+# The total rank up to which weights come from one dense solve.
+DIRECT_RANK = 1500
+_FACTOR_FLOATS = 2**25
+_KRYLOV_FLOATS = 2**25
+_MAX_WEIGHT_ENTRIES = 10**8
+
+Operator = Callable[[Floats], Floats]
+
+
+@dataclass(frozen=True)
+class AdditiveFit:
+    model: "Additive"
+    intercept: float
+    components: Floats  # (p, n), at the data
+    residuals: Floats
+    converged: bool
+
+    def components_at(self, queries: Floats) -> tuple[Floats, Bools]:
+        """(p, queries), and which queries had a degenerate window."""
+        model, n = self.model, len(self.residuals)
+        values, degenerate = np.empty(queries.shape[::-1]), np.zeros(len(queries), bool)
+        for j, component in enumerate(self.components):
+            # One observation, where the component is known, gives the constant that centring removed.
+            places = np.append(queries[:, j], model.x[n // 2, j])
+            smoothed, flags = model.smooth_column(j, self.residuals + component, places)
+            values[j] = smoothed[:-1] - smoothed[-1] + component[n // 2]
+            degenerate |= flags[:-1]
+        return values, degenerate
+
+
+@dataclass(frozen=True)
+class Additive:
+    smoother: LocalPolynomial
+    x: Floats  # (n, p)
+    bandwidths: Floats  # (p,)
+    mass: Floats | None = None
+
+    def fit(self, responses: Floats) -> list[AdditiveFit]:
+        """One fit for each row of responses (responses, n)."""
+        operators, fits = self._operators(), []
+        for y in responses:
+            intercept = float(np.average(y, weights=self.mass))
+            centred = y - intercept
+            components, converged = _backfit(operators, centred, np.zeros(self.x.shape[::-1]))
+            fits.append(AdditiveFit(self, intercept, components, centred - components.sum(axis=0), converged))
+        return fits
+
+    def smooth_column(self, j: int, y: Floats, places: Floats) -> tuple[Floats, Bools]:
+        samples = Samples.single(self.x[:, j, None], y, self.mass)
+        smoothed = self.smoother.smooth(samples, places[:, None], self.bandwidths[j : j + 1])
+        return smoothed.fit.ravel(), smoothed.degenerate.ravel()
+
+    def degrees_of_freedom(self) -> float:
+        """1 + sum_j (trace S_j - 1), Hastie and Tibshirani's approximation to the trace."""
+        total = 1.0
+        for column, h in zip(self.x.T[:, :, None], self.bandwidths, strict=True):
+            samples = Samples.single(column, np.empty((0, len(column))), self.mass)
+            leverage = self.smoother.smooth(samples, column, [h]).leverage
+            assert leverage is not None
+            total += float((leverage * (1 if self.mass is None else self.mass)).sum()) - 1
+        return total
+
+    def direct_weights(self, queries: Floats) -> Floats | None:
+        """The weights (queries, n) from one dense solve, or None unless every smoother has low rank."""
+        n, ranks = len(self.x), self._ranks()
+        if sum(ranks) > DIRECT_RANK or 2 * sum(ranks) * (n + len(queries)) > _FACTOR_FLOATS:
+            return None
+        factors = []
+        for j in range(len(ranks)):
+            if (found := self._factorise(j, queries[:, j])) is None:
+                return None
+            factors.append(found)
+        # With f_j = left_j' c_j, the equations become c_j + right_j sum_{k != j} left_k' c_k = right_j y.
+        left, right = np.concatenate([f.left for f in factors]), np.concatenate([f.right for f in factors])
+        system, stop = right @ left[:, :n].T, 0
+        for found in factors:
+            start, stop = stop, stop + len(found.left)
+            system[start:stop, start:stop] = np.eye(stop - start)
+        try:
+            solved = np.linalg.solve(system.T, left[:, n:])
+        except np.linalg.LinAlgError:
+            return None
+        weights = solved.T @ right
+        # The weights must ignore a constant; if they do not, the system was as good as singular.
+        return weights + self._shares() if np.abs(weights.sum(axis=1)).max() < 1e-7 else None
+
+    def weights(self, queries: Floats) -> Floats:
+        """The weights (queries, n), for any kernel."""
+        if (direct := self.direct_weights(queries)) is not None:
+            return direct
+        n, p = self.x.shape
+        shares = self._shares()
+        transposed: list[Operator] = []
+        sources = []
+        room = _MAX_WEIGHT_ENTRIES
+        for j in range(p):
+            column, pieces = self.x[:, j, None], []
+            places = np.concatenate([column, queries[:, j, None]])
+            for piece in self.smoother.weights(column, places, self.bandwidths[j], mass=self.mass):
+                pieces.append(piece.matrix(n))
+                if (room := room - len(piece.values)) < 0:
+                    raise InputError(f"the additive model's weights need more than {_MAX_WEIGHT_ENTRIES:,} entries at n={n}")
+            matrix = vstack(pieces, format="csr")
+            at_data = matrix[:n].T
+            transposed.append(lambda v, at_data=at_data: at_data @ (v - shares * v.sum()))  # type: ignore[misc]
+            sources.append((matrix[n:], at_data @ shares))
+        # The adjoint equations have the form of the original ones.
+        rows = np.empty((len(queries), n))
+        for q in range(len(queries)):
+            start = np.array([at_queries[[q]].toarray()[0] - mean for at_queries, mean in sources])
+            solution, converged = _backfit(transposed, np.zeros(n), start)
+            if not converged:
+                raise InputError("the additive model's weights did not converge; some columns determine others")
+            rows[q] = shares + solution.sum(axis=0)
+        return rows
+
+    def _shares(self) -> Floats:
+        mass = np.ones(len(self.x)) if self.mass is None else self.mass
+        return mass / mass.sum()
+
+    def _ranks(self) -> list[int]:
+        return [rank_of(length) for length in np.ptp(self.x, axis=0) / self.bandwidths]
+
+    def _factorise(self, j: int, queries: Floats) -> Factors | None:
+        """C S_j, with the same mean removed at the queries."""
+        found = factorise(self.smoother, self.x[:, j], queries, self.bandwidths[j], self.mass)
+        if found is not None:
+            found.left[:] -= (found.left[:, : len(self.x)] @ self._shares())[:, None]
+        return found
+
+    def _operators(self) -> list[Operator]:
+        """Each C S_j: as thin factors while memory allows, else through the kernel sums."""
+        shares, room = self._shares(), _FACTOR_FLOATS
+
+        def operator(j: int, found: Factors | None) -> Operator:
+            if found is not None:
+                return lambda y: (found.right @ y) @ found.left
+
+            def centred(y: Floats) -> Floats:
+                smoothed, _ = self.smooth_column(j, y, self.x[:, j])
+                return smoothed - smoothed @ shares
+
+            return centred
+
+        operators = []
+        for j, rank in enumerate(self._ranks()):
+            size = 2 * rank * len(self.x)
+            found = self._factorise(j, np.empty(0)) if size <= room else None
+            room -= size * (found is not None)
+            operators.append(operator(j, found))
+        return operators
+
+
+def _backfit(operators: Sequence[Operator], y: Floats, sources: Floats) -> tuple[Floats, bool]:
+    """Solve f_j = sources_j + P_j (y - sum_{k != j} f_k), by GMRES with one plain sweep as each step."""
+
+    def sweep(components: Floats, y: Floats | float, sources: Floats | None) -> Floats:
+        updated, residual = np.empty_like(components), y - components.sum(axis=0)
+        for j, apply in enumerate(operators):
+            residual += components[j]
+            updated[j] = apply(residual) if sources is None else apply(residual) + sources[j]
+            residual -= updated[j]
+        return updated
+
+    shape, size = sources.shape, sources.size
+    first = sweep(np.zeros(shape), y, sources)
+    if len(operators) == 1:
+        return first, True
+    system = LinearOperator((size, size), lambda f: f - sweep(f.reshape(shape), 0.0, None).ravel(), dtype=float)
+    restart = int(np.clip(_KRYLOV_FLOATS // size, 12, 150))
+    # Where the components are themselves rounding error, no relative tolerance can be met.
+    floor = 1e-3 * TOLERANCE * np.linalg.norm(y)
+    solution, status = gmres(system, first.ravel(), rtol=TOLERANCE, atol=floor, restart=restart, maxiter=MAX_SWEEPS // restart)
+    return solution.reshape(shape), status == 0

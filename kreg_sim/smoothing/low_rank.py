@@ -1,0 +1,69 @@
+"""A Gaussian smoother on a line as a product of two thin matrices.
+
+Over an interval a few dozen bandwidths long, K(u) u^k is a function of (query, observation) of low rank.
+Its factors come from Chebyshev interpolation in both variables, and depend on the interval's length alone.
+"""
+
+import math
+from dataclasses import dataclass
+from functools import lru_cache
+
+import numpy as np
+from numpy.polynomial import chebyshev
+
+from kreg_sim.arrays import Floats
+from kreg_sim.smoothing.kernels import GaussianKernel
+from kreg_sim.smoothing.local_polynomial import LocalPolynomial
+
+LONGEST = 64  # bandwidths
+_TRUNCATION = 1e-12
+# Weights this many times 1/n would magnify the truncation too much.
+_LARGEST_WEIGHT = 3e4
+
+
+@dataclass(frozen=True)
+class Factors:
+    """The smoother's weights are left.T @ right."""
+
+    left: Floats  # (rank, observations + queries)
+    right: Floats  # (rank, observations)
+
+
+def rank_of(length: float) -> int:
+    """About the rank on an interval of `length` bandwidths."""
+    return math.ceil(2.4 * length + 8)
+
+
+def factorise(smoother: LocalPolynomial, x: Floats, queries: Floats, h: float, mass: Floats | None) -> Factors | None:
+    """The weights at x and then at the queries, or None where they are not of low rank."""
+    places = np.concatenate([x, queries])
+    low, high = places.min(), places.max()
+    # Rounding the length up lets data sets share factors. Much wider bandwidths than the data get their own.
+    length = (high - low) / h
+    if not isinstance(smoother.kernel, GaussianKernel) or not 0 < length <= LONGEST:
+        return None
+    length = math.ceil(length) if length > 1 else 2.0 ** math.ceil(math.log2(length))
+    beta = smoother.beta(x, places, h, mass)
+    if beta is None:
+        return None
+    beta = beta * min(length, 1) ** np.arange(len(beta))[:, None]
+    if np.abs(beta).max() * (len(x) if mass is None else mass.sum()) > _LARGEST_WEIGHT:
+        return None
+    factors = _kernel_factors(length, smoother.degree)
+    basis = chebyshev.chebvander((places - low) * (2 / (length * h)) - 1, factors.shape[2] - 1).T
+    products = (factors.reshape(-1, factors.shape[2]) @ basis).reshape(len(factors), -1, len(places))
+    right = products[0, :, : len(x)]
+    return Factors(np.einsum("kq,krq->rq", beta, products[1:]), right.copy() if mass is None else right * mass)
+
+
+@lru_cache(maxsize=256)
+def _kernel_factors(length: float, degree: int) -> Floats:
+    """(degree + 2, rank, Chebyshev terms): the observations' factor, then the queries' for each power k."""
+    size = math.ceil(4 * length) + 12 + degree
+    nodes = chebyshev.chebpts1(size)
+    u = (nodes - nodes[:, None]) * (length / 2)
+    values = np.concatenate([np.exp(-(u**2) / 2) * (u / min(length, 1)) ** k for k in range(degree + 1)])
+    _, strengths, directions = np.linalg.svd(values, full_matrices=False)
+    right = directions[strengths > _TRUNCATION * strengths[0]]
+    lefts = (values @ right.T).reshape(degree + 1, size, -1).swapaxes(1, 2)
+    return np.concatenate([right[None], lefts]) @ np.linalg.inv(chebyshev.chebvander(nodes, size - 1)).T

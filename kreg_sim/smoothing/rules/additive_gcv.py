@@ -1,0 +1,62 @@
+"""One bandwidth for each column of an additive model, by generalised cross-validation.
+
+Backfitting sweeps choose each column's bandwidth in turn, given the other components. They run on binned
+columns, so the choice is near the minimum of the exact criterion, not at it; the final fit is exact.
+"""
+
+import numpy as np
+
+from kreg_sim.arrays import Floats
+from kreg_sim.smoothing.local_polynomial import LocalPolynomial
+from kreg_sim.smoothing.rules.binning import bin_column
+from kreg_sim.smoothing.rules.criteria import gcv_score, rounding_floor
+from kreg_sim.smoothing.rules.search import Choice, best_position, candidates, parabola_minimum, typical_spacing
+
+_MAX_SWEEPS = 30
+_SETTLED = 2e-3  # relative change of the criterion in a sweep
+
+
+def choose_additive_bandwidths(smoother: LocalPolynomial, x: Floats, y: Floats, mass: Floats | None = None) -> list[Choice]:
+    n, p = x.shape
+    mass = np.ones(n) if mass is None else mass
+    shares = mass / mass.sum()
+    residual = y - shares @ y
+    floor = rounding_floor(residual)
+    bins = [bin_column(column, mass, max(64, int(1.4 * np.sqrt(n)))) for column in x.T]
+    grids = []
+    for column in bins:
+        grid = candidates(smoother.kernel, 3 * typical_spacing(column.centres) / 2, 1.5 * np.ptp(column.centres), 1, 1.6)
+        grids.append(np.append(grid[:-5], grid[-2]))
+    # Sweeps crawl along the directions that correlated columns share, so start from the linear fit.
+    centred = (x - shares @ x) / np.ptp(x, axis=0)
+    slopes = np.linalg.pinv((centred.T * shares) @ centred, hermitian=True) @ ((shares * residual) @ centred)
+    components = (centred * slopes).T.copy()
+    residual = residual - components.sum(axis=0)
+    extra_df, choices, previous = np.ones(p), [Choice(np.nan)] * p, np.inf
+    for _ in range(_MAX_SWEEPS):
+        for j, (column, grid) in enumerate(zip(bins, grids, strict=True)):
+            partial = residual + components[j]
+            means = column.means(mass * partial)
+            smoothed = smoother.smooth(column.samples(means), column.centres, grid)
+            assert smoothed.leverage is not None
+            within = shares @ (partial - means[column.of]) ** 2
+            errors = within + (means - smoothed.fit[0, 0]) ** 2 @ column.mass / mass.sum()
+            traces = smoothed.leverage[0] @ column.mass
+            scores = gcv_score(errors, extra_df.sum() - extra_df[j] + traces, n)
+            best = best_position(scores, floor)
+            fitted = smoothed.fit[0, 0, best, column.of]
+            components[j], extra_df[j] = fitted - shares @ fitted, traces[best] - 1
+            residual = partial - components[j]
+            choices[j] = _refined(grid, scores, best)
+        if not scores[best] < previous * (1 - _SETTLED) - floor:
+            break
+        previous = scores[best]
+    return choices
+
+
+def _refined(grid: Floats, scores: Floats, best: int) -> Choice:
+    usable = np.isfinite(scores)
+    if best == len(grid) - 1 or not usable[:best].any():
+        return Choice(float(grid[best]), "upper" if best == len(grid) - 1 else "lower", grid[usable], scores[usable])
+    vertex, _ = parabola_minimum(np.log(grid[best - 1 : best + 2]), scores[best - 1 : best + 2])
+    return Choice(float(np.exp(vertex)), None, grid[usable], scores[usable])

@@ -1,0 +1,80 @@
+"""Cross-validation and its relatives, each from one pass over the data for a whole set of bandwidths.
+
+    cv      mean (y_i - fit without i at x_i)^2
+    K-fold  the same, leaving out a fold at a time
+    gcv     mean (y_i - fit_i)^2 / (1 - df / n)^2                       df = the trace of the smoother
+    aicc    log mean (y_i - fit_i)^2 + (1 + df / n) / (1 - (df + 2) / n)
+"""
+
+import numpy as np
+
+from kreg_sim.arrays import Floats
+from kreg_sim.errors import InputError
+from kreg_sim.smoothing.local_polynomial import LocalPolynomial
+from kreg_sim.smoothing.neighbours import Neighbours
+from kreg_sim.smoothing.rules.plugin import plugin_bandwidth
+from kreg_sim.smoothing.rules.search import Choice, best_position, minimise
+from kreg_sim.smoothing.smoothed import Samples
+
+_FITS_AT_ONCE = 2**20
+
+
+def rounding_floor(y: Floats) -> float:
+    """A mean squared error that is indistinguishable from zero, for centred y."""
+    return 1e-18 * float(np.mean(y**2)) + 1e-300
+
+
+def gcv_score(mean_square: Floats | float, df: Floats | float, n: int) -> Floats:
+    with np.errstate(divide="ignore", invalid="ignore"):
+        return np.where(df <= n - 1 + 1e-6, mean_square / np.square(1 - df / n), np.inf)
+
+
+def scores(rule: str, smoother: LocalPolynomial, x: Floats, y: Floats, h: Floats, mass: Floats | None = None) -> Floats:
+    """The rule's criterion at each bandwidth, for x (n, p) and centred y."""
+    n = len(y)
+    if len(h) > 1 and n * len(h) > _FITS_AT_ONCE and x.shape[1] == 1:
+        return np.concatenate([scores(rule, smoother, x, y, half, mass) for half in np.array_split(h, 2)])
+    if rule.endswith("-fold"):
+        return np.average((y - _out_of_fold(int(rule.split("-")[0]), smoother, x, y, h, mass)) ** 2, 1, mass)
+    smoothed = smoother.smooth(Samples.single(x, y, mass), x, h, leave_out=rule == "cv")
+    mean_square = np.average((y - smoothed.fit[0, 0]) ** 2, 1, mass)
+    if rule == "cv":
+        return mean_square
+    assert smoothed.leverage is not None
+    df = smoothed.leverage[0] @ (np.ones(n) if mass is None else mass)
+    if rule == "gcv":
+        return gcv_score(mean_square, df, n)
+    with np.errstate(divide="ignore"):
+        return np.where(df + 2 < n, np.log(mean_square + rounding_floor(y)) + (n + df) / (n - df - 2), np.inf)
+
+
+def _out_of_fold(folds: int, smoother: LocalPolynomial, x: Floats, y: Floats, h: Floats, mass: Floats | None) -> Floats:
+    if folds > len(y):
+        raise InputError(f"{folds}-fold cross-validation needs at least {folds} observations, got {len(y)}")
+    fold_of = np.random.default_rng(0).permutation(len(y)) % folds
+    predictions = np.empty((len(h), len(y)))
+    for fold in range(folds):
+        kept = fold_of != fold
+        samples = Samples.single(x[kept], y[kept], None if mass is None else mass[kept])
+        predictions[:, ~kept] = smoother.smooth(samples, x[~kept], h).fit[0, 0]
+    return predictions
+
+
+def choose_bandwidth(rule: str, smoother: LocalPolynomial, x: Floats, y: Floats, mass: Floats | None = None) -> Choice:
+    # Sorted rows make folds and blocks independent of the order of the data, and the sums quicker.
+    order = np.argsort(x[:, 0]) if rule in ("cv", "gcv", "aicc") else np.lexsort((y, *x.T))
+    x, y, mass = x[order], y[order] - np.average(y, weights=mass), None if mass is None else mass[order]
+    if rule == "plugin":
+        return plugin_bandwidth(smoother, x, y, mass)
+    floor = 1e-12 if rule == "aicc" else rounding_floor(y)
+    return minimise(lambda h: scores(rule, smoother, x, y, h, mass), smoother.kernel, x, floor)
+
+
+def choose_k(neighbours: Neighbours, x: Floats, y: Floats) -> Choice:
+    """Leave-one-out over every k up to 40, and beyond that in steps of 5% up to n - 1."""
+    n, y = len(y), y - y.mean()
+    ks = np.unique(np.geomspace(1, n - 1, int(20 * np.log(n)) + 2).round().tolist() + list(range(1, min(n, 41))))
+    fits = neighbours.smooth(Samples.single(x, y), x, ks.astype(int).tolist(), leave_out=True).fit[0, 0]
+    errors = np.mean((y - fits) ** 2, axis=1)
+    best = best_position(errors, rounding_floor(y))
+    return Choice(float(ks[best]), {0: "lower", len(ks) - 1: "upper"}.get(best), ks, errors)

@@ -1,0 +1,82 @@
+import numpy as np
+import pytest
+from brute_force import smoother_weights
+
+from kreg_sim.errors import InputError
+from kreg_sim.smoothing.kernels import KERNELS
+from kreg_sim.smoothing.local_polynomial import LocalPolynomial
+from kreg_sim.smoothing.neighbours import Neighbours
+from kreg_sim.smoothing.rules import RULES
+from kreg_sim.smoothing.rules.criteria import choose_bandwidth, choose_k, scores
+
+NW = LocalPolynomial(KERNELS["gaussian"])
+
+
+def wave(n, p=1, seed=0):
+    rng = np.random.default_rng(seed)
+    x = rng.random((n, p))
+    return x, np.sin(7 * x).sum(axis=1) + rng.normal(0, 0.3, n)
+
+
+def test_choices_match_r(peer_fits):
+    peer = peer_fits["one_dimension"]
+    x, y = np.array(peer["x"])[:, None], np.array(peer["y"])
+    for case in peer["selected"]:
+        choice = choose_bandwidth(case["rule"], LocalPolynomial(KERNELS[case["kernel"]], case["degree"]), x, y)
+        assert choice.value == pytest.approx(case["bandwidth"], rel=0.05 if case["rule"] == "plugin" else 0.005)
+        assert choice.limit is None
+        if "criterion" in case:
+            assert choice.scores.min() == pytest.approx(case["criterion"], rel=1e-5)
+
+
+def test_criteria_follow_their_formulas():
+    x, y = wave(40, 2)
+    smoother, h = LocalPolynomial(KERNELS["gaussian"], 1), np.array([0.2])
+    hat = np.array([smoother_weights(x, query, 0.2, degree=1) for query in x])
+    refits = [smoother_weights(np.delete(x, i, 0), x[i], 0.2, degree=1) @ np.delete(y, i) for i in range(40)]
+    assert scores("gcv", smoother, x, y, h) == pytest.approx(np.mean((y - hat @ y) ** 2) / (1 - np.trace(hat) / 40) ** 2)
+    for rule in ("cv", "40-fold"):
+        assert scores(rule, smoother, x, y, h) == pytest.approx(np.mean((y - refits) ** 2), rel=1e-9)
+
+
+def test_alternating_signs_stop_at_the_upper_limit():
+    x, y = np.arange(6.0)[:, None], np.array([1.0, -1] * 3)
+    assert scores("cv", NW, x, y, np.ones(1)) == pytest.approx(2.8711, abs=1e-4)
+    choice = choose_bandwidth("cv", NW, x, y)
+    assert (choice.limit, choice.scores[-1]) == ("upper", pytest.approx(1.44, abs=1e-4))
+
+
+@pytest.mark.parametrize("rule", RULES[:4] + ("3-fold",))
+def test_ties_give_a_positive_bandwidth_or_are_named(rule):
+    x, y = np.array([[3.0]] * 6 + [[7.0]]), np.arange(7.0)
+    if rule == "plugin":
+        with pytest.raises(InputError, match="ties"):
+            choose_bandwidth(rule, NW, x, y)
+    else:
+        assert 0 < choose_bandwidth(rule, NW, x, y).value < np.inf
+
+
+@pytest.mark.parametrize("kernel", ["gaussian", "epanechnikov"])
+@pytest.mark.parametrize("rule", RULES)
+def test_units_and_row_order_do_not_matter(rule, kernel):
+    x, y = wave(150)
+    x, smoother = x.round(2), LocalPolynomial(KERNELS[kernel], 1)
+    plain = choose_bandwidth(rule, smoother, x, y).value
+    moved = choose_bandwidth(rule, smoother, 3600 * x[::-1] + 1e6, 1e-4 * y[::-1] + 300).value
+    assert moved / 3600 == pytest.approx(plain, rel=1e-4)
+
+
+@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize(("kernel", "p"), [("gaussian", 1), ("gaussian", 3), ("epanechnikov", 1)])
+def test_search_is_as_good_as_a_dense_grid(kernel, p, seed):
+    x, y = wave(120, p, seed)
+    smoother = LocalPolynomial(KERNELS[kernel])
+    dense = scores("cv", smoother, x, y, np.geomspace(0.005, 5, 600))
+    assert choose_bandwidth("cv", smoother, x, y).scores.min() <= dense.min() * 1.001
+
+
+def test_cv_picks_the_k_with_the_least_refitted_error():
+    x, y = wave(35)
+    order = np.argsort(np.abs(x - x.T), axis=1)[:, 1:]
+    errors = [np.mean((y - y[order[:, :k]].mean(axis=1)) ** 2) for k in range(1, 35)]
+    assert choose_k(Neighbours(), x, y).value == np.argmin(errors) + 1
