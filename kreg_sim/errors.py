@@ -1,4 +1,4 @@
-"""The error for bad input, and the wording that its messages share."""
+"""The package's errors, and the wording that their messages share."""
 
 from collections.abc import Iterable
 from difflib import get_close_matches
@@ -6,6 +6,14 @@ from difflib import get_close_matches
 
 class InputError(ValueError):
     """Input that cannot be used. The message is one line that names the cause."""
+
+
+class ImpossibleCell(InputError):
+    """Values that are each valid but cannot go together. A sweep lists such cells and runs the rest."""
+
+
+class RunStopped(RuntimeError):
+    """A run could not go on, through no fault of its input. What was finished is saved."""
 
 
 def unknown(what: str, name: object, known: Iterable[str]) -> InputError:
@@ -20,3 +28,8 @@ def unknown(what: str, name: object, known: Iterable[str]) -> InputError:
 def one_line(error: BaseException) -> str:
     text = " ".join(str(error).split())
     return text if isinstance(error, InputError) else f"{type(error).__name__}: {text}"
+
+
+def require(condition: bool, name: str, allowed: str, value: object) -> None:
+    if not condition:
+        raise InputError(f"{name} must be {allowed}, got {value!r}")

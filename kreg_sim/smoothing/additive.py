@@ -11,8 +11,6 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.sparse import vstack
-from scipy.sparse.linalg import LinearOperator, gmres
 
 from kreg_sim.arrays import Bools, Floats
 from kreg_sim.errors import InputError
@@ -70,6 +68,13 @@ class Additive:
             fits.append(AdditiveFit(self, intercept, components, centred - components.sum(axis=0), converged))
         return fits
 
+    def predict(self, responses: Floats, queries: Floats) -> tuple[Floats, Bools, bool]:
+        """The fits (responses, queries), which queries had a degenerate window, and whether all converged."""
+        fits = self.fit(responses)
+        parts, flags = zip(*(fit.components_at(queries) for fit in fits), strict=True)
+        values = np.sum(parts, axis=1) + [[fit.intercept] for fit in fits]
+        return values, flags[0], all(fit.converged for fit in fits)
+
     def smooth_column(self, j: int, y: Floats, places: Floats) -> tuple[Floats, Bools]:
         samples = Samples.single(self.x[:, j, None], y, self.mass)
         smoothed = self.smoother.smooth(samples, places[:, None], self.bandwidths[j : j + 1])
@@ -113,6 +118,8 @@ class Additive:
         """The weights (queries, n), for any kernel."""
         if (direct := self.direct_weights(queries)) is not None:
             return direct
+        from scipy.sparse import vstack
+
         n, p = self.x.shape
         shares = self._shares()
         transposed: list[Operator] = []
@@ -178,6 +185,7 @@ class Additive:
 
 def _backfit(operators: Sequence[Operator], y: Floats, sources: Floats) -> tuple[Floats, bool]:
     """Solve f_j = sources_j + P_j (y - sum_{k != j} f_k), by GMRES with one plain sweep as each step."""
+    from scipy.sparse.linalg import LinearOperator, gmres  # Slow to import, and every study imports this module.
 
     def sweep(components: Floats, y: Floats | float, sources: Floats | None) -> Floats:
         updated, residual = np.empty_like(components), y - components.sum(axis=0)

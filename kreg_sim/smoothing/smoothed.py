@@ -37,3 +37,4 @@ class Smoothed:
     degenerate: Bools  # (sets, tunings, queries): the fit needed a fallback
     # (sets, tunings, queries): where the query is an observation, its weight on itself per unit of mass
     leverage: Floats | None = None
+    unconverged: Bools | None = None  # (sets, tunings), for an iterative fit

@@ -1,0 +1,28 @@
+# Every key, with its default and what it means. `kreg-sim list` prints this.
+defaults:
+  - truth: sine
+  - design: uniform
+  - noise: gaussian
+  - estimator: nw
+  - kernel: gaussian
+  - _self_
+
+sigma: 0.5  # the noise's standard deviation
+n: 500  # sample size
+p: 1  # dimension
+bandwidth: geomspace(0.01,0.5,20)  # numbers, or the rules cv, gcv, aicc, plugin and 10-fold (any number of folds)
+k: null  # neighbours for knn: whole numbers or cv; null is 1, 2, 3, 4, 6, 9, ... up to n, or cv if bandwidth is
+at: average  # where error is measured: average, interior, or a point; one number stands for it on every axis
+queries: 200  # how many points an average uses
+replicates: 200  # for each cell
+seed: 0  # the one seed
+sample_noise: false  # true draws the noise even where it can be integrated out
+precision: null  # add replicates until the relative standard error of mse is this small
+max_replicates: 100000  # the most that precision may ask for
+target_mse: 0.05  # the error that required_n.csv asks each method to reach
+jobs: null  # worker processes; null is all cores when the work is worth it
+cluster: null  # the address of a Dask scheduler
+figures: true  # false draws nothing
+question: How do bias and variance trade off?  # heads the report
+checks: []  # slopes to expect, as {quantity: bias2, against: bandwidth, expected: 2, tolerance: 0.05}
+grids: []  # several grids in one study; each entry overrides the swept keys

@@ -1,0 +1,4 @@
+# independent Beta(a, b) columns
+beta:
+  a: 2
+  b: 2

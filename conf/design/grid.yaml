@@ -1,0 +1,2 @@
+# fixed: the midpoints of n = m^p equal cubes
+grid: {}

@@ -1,0 +1,2 @@
+# uniform on the unit cube, redrawn for each replicate
+uniform: {}

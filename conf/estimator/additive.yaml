@@ -1,0 +1,3 @@
+# backfitting with a local polynomial for each column
+additive:
+  degree: 1

@@ -1,0 +1,2 @@
+# least squares with an intercept
+linear: {}

@@ -1,0 +1,3 @@
+# local polynomial of degree 1
+local_linear:
+  ridge: 0

@@ -1,0 +1,3 @@
+# local polynomial of degree 2
+local_quadratic:
+  ridge: 0

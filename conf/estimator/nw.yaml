@@ -1,0 +1,2 @@
+# Nadaraya-Watson, the local mean
+nw: {}

@@ -1,0 +1,2 @@
+# exp(-u^2 / 2) / sqrt(2 pi); h is its standard deviation
+gaussian: {}

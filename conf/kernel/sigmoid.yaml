@@ -1,0 +1,2 @@
+# (2 / pi) / (e^u + e^-u)
+sigmoid: {}

@@ -1,0 +1,2 @@
+# 1 - |u| on |u| <= 1
+triangular: {}

@@ -1,0 +1,3 @@
+# Student's t, scaled to standard deviation sigma
+student_t:
+  df: 5

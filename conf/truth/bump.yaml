@@ -1,0 +1,3 @@
+# r = exp(-sharpness |x - c|^2), with c the centre of the cube
+bump:
+  sharpness: 32

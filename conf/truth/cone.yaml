@@ -1,0 +1,2 @@
+# r = |x - c|, with c the centre of the cube
+cone: {}

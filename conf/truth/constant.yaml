@@ -1,0 +1,3 @@
+# r = value
+constant:
+  value: 0

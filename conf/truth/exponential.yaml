@@ -1,0 +1,2 @@
+# r = sum_j exp(x_j) / sqrt(p)
+exponential: {}

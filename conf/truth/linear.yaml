@@ -1,0 +1,2 @@
+# r = sum_j x_j / sqrt(p)
+linear: {}

@@ -1,0 +1,11 @@
+# kreg-sim run sample_size
+question: How many observations does each method need as the dimension grows?
+truth: additive
+n: [200, 400, 800, 1600, 3200]
+p: [1, 3, 5, 10]
+replicates: 12
+target_mse: 0.02
+grids:
+  - {estimator: nw, bandwidth: "geomspace(0.01,0.6,24)"}
+  - {estimator: knn}
+  - {estimator: additive, bandwidth: "geomspace(0.02,0.125,7)"}

@@ -1,0 +1,94 @@
+"""What the theory expects of a series, and how far from its asymptote the series must be."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from kreg_sim.analysis.best import Best, refine
+from kreg_sim.analysis.population import Population, population
+from kreg_sim.analysis.series import Series
+from kreg_sim.analysis.theory import Theory, theory_of
+from kreg_sim.arrays import Floats
+from kreg_sim.simulation.study import Cell, Study
+
+
+@dataclass(frozen=True)
+class Expectation:
+    slope: float = math.nan  # of the regime, where that is known
+    # For each point of the series, where quadrature can give them:
+    exact: Floats | None = None  # the value at this h as n grows, up to a constant factor
+    leading: Floats | None = None  # the leading term, on the same scale
+
+
+class Expectations:
+    """Quadratures are shared by the series of a study."""
+
+    def __init__(self, study: Study) -> None:
+        self.study = study
+        self._populations: dict[tuple[Cell, bytes, bool], Population | None] = {}
+        self._bandwidths: dict[Cell, set[float]] = {}
+        for cell in study.cells:
+            if isinstance(cell.tuning, float):
+                self._bandwidths.setdefault(_setting(cell), set()).add(cell.tuning)
+
+    def of(self, series: Series, bests: dict[int, Best]) -> Expectation:
+        cells = [self.study.cells[i] for i in series.positions]
+        quantity, against, first = series.quantity, series.against, cells[0]
+        if (theory := theory_of(first, self.study.queries)) is None:
+            return Expectation()
+        law, d = theory.bias_law, theory.dimension
+        if quantity == "variance_noise" and np.isfinite(theory.variance(np.ones(1), 1)).all():
+            if theory.family == "knn":
+                exact = np.array([1 / float(cell.tuning or 1) for cell in cells])
+                return Expectation(-1 if against == "k" else 0, exact, exact)
+            if against == "n":
+                return Expectation(-1, np.array([1 / cell.n for cell in cells]))
+            found, h = self._population(theory, cells), _tunings(cells)
+            return Expectation(-d, found and found.noise, theory.variance(h, 1).mean(axis=1))
+        if law is None:
+            return Expectation()
+        if quantity == "bias2" and against != "n":
+            found, leading = self._population(theory, cells), theory.bias2(_tunings(cells), first.n).mean(axis=1)
+            slope = law.exponent / (d if against == "k" else 1)
+            return Expectation(slope, found and found.bias2, leading if law.at_queries else None)
+        if not quantity.startswith("best"):
+            return Expectation()
+        rate = 1 / (law.exponent + d)
+        slope = {"best_bandwidth": -rate, "best_k": law.exponent * rate, "best_mse": -law.exponent * rate}[quantity]
+        optima = [self._optimum(theory, bests[i]) for i in series.positions]
+        return Expectation(slope, None if None in optima else np.array(optima)[:, int(quantity == "best_mse")])
+
+    def _optimum(self, theory: Theory, best: Best) -> tuple[float, float] | None:
+        """The best tuning and error that this grid would give, with infinitely many points in each window."""
+        cells = [self.study.cells[i] for i in best.positions]
+        if (found := self._population(theory, cells)) is None:
+            return None
+        # k neighbours have a random radius, which adds to the design variance what quadrature cannot see.
+        mse = found.bias2 + (cells[0].sigma ** 2 * found.noise + found.design) / cells[0].n
+        least = int(np.argmin(np.nan_to_num(mse, nan=np.inf)))
+        tuning, value = refine(_tunings(cells), mse, least, whole=theory.family == "knn")
+        return float(tuning), float(value)
+
+    def _population(self, theory: Theory, cells: list[Cell]) -> Population | None:
+        wanted = theory.widths(_tunings(cells), cells[0].n)[:, 0]
+        if theory.family == "knn" and not (theory.design.flat or len(theory.queries) == 1):
+            return None
+        grid = wanted if theory.family == "knn" else np.array(sorted(self._bandwidths[_setting(cells[0])]))
+        with_truth = theory.bias_law is not None
+        setting = _setting(cells[0])
+        # Without a bias law only the variance is needed, which is the same for every truth.
+        key = setting if with_truth else setting._replace(truth=setting.design), grid.tobytes(), with_truth
+        if key not in self._populations:
+            with np.errstate(all="ignore"):
+                self._populations[key] = population(theory, grid, with_truth)
+        found, rows = self._populations[key], np.searchsorted(grid, wanted)
+        return found and Population(found.bias2[rows], found.noise[rows], found.design[rows])
+
+
+def _setting(cell: Cell) -> Cell:
+    return cell._replace(sigma=0.0, n=0, tuning=None)
+
+
+def _tunings(cells: list[Cell]) -> Floats:
+    return np.array([cell.tuning for cell in cells], float)

@@ -1,0 +1,241 @@
+"""The leading terms of bias and variance, with their constants. docs/theory.md derives them.
+
+    variance = sigma^2(x) R(K*) / (n h^p f(x))
+    bias     = h^2 mu_2 (laplacian r / 2 + grad r . grad f / f)    Nadaraya-Watson, interior
+               h^2 (1/2) sum r_jk integral u_j u_k K*              local linear, anywhere
+               h grad r . integral u K*                            Nadaraya-Watson, on the boundary
+               h integral |u| K*                                   at the cone's kink
+
+k nearest neighbours act as a box kernel whose h holds k points.
+"""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property, lru_cache
+
+import numpy as np
+
+from kreg_sim.analysis.equivalent_kernel import EquivalentKernel, boundary_layer, equivalent_kernel
+from kreg_sim.arrays import Floats
+from kreg_sim.scenarios.designs import Design
+from kreg_sim.scenarios.noises import Noise, UnknownNoise
+from kreg_sim.scenarios.truths import CENTRE, Truth
+from kreg_sim.simulation.methods import AdditiveMethod, LocalMethod, NeighbourMethod, method_of
+from kreg_sim.simulation.parts import design_of, noise_of, query_points, truth_of
+from kreg_sim.simulation.study import Cell, Place
+from kreg_sim.smoothing.kernel_constants import ball_volume, kernel_constants
+from kreg_sim.smoothing.kernels import KERNELS, Kernel
+
+_STEP = 1e-4
+_UNKNOWN_TRUTH = Truth(lambda x: np.full(len(x), np.nan), smoothness="unknown")
+
+
+@dataclass(frozen=True)
+class BiasLaw:
+    """bias^2, averaged over the queries, tends to constant * h^exponent."""
+
+    exponent: int
+    constant: float = math.nan
+    at_queries: Callable[[Floats], Floats] | None = None  # h (tunings, queries) to the bias there
+
+
+@dataclass(frozen=True)
+class Theory:
+    family: str  # local, knn or additive
+    kernel: Kernel
+    degree: int
+    truth: Truth
+    design: Design
+    noise: Noise
+    at: Place
+    queries: Floats
+
+    @property
+    def p(self) -> int:
+        return self.queries.shape[1]
+
+    @property
+    def dimension(self) -> int:
+        """The power of h in the variance."""
+        return 1 if self.family == "additive" else self.p
+
+    @cached_property
+    def density(self) -> Floats:
+        """NaN where no law holds. An average over a design that thins out has none."""
+        with np.errstate(all="ignore"):
+            density = self.design.density(self.queries)
+        inside = ((self.queries >= 0) & (self.queries <= 1)).all(axis=1) & (density > 0) & (density < np.inf)
+        return np.where(inside & (self.design.flat or self.at != "average"), density, np.nan)
+
+    @cached_property
+    def inward(self) -> Floats:
+        """For each axis, +1 or -1 if the point is on that face, else 0."""
+        return 1.0 * (self.queries[0] == 0) - (self.queries[0] == 1) if isinstance(self.at, tuple) else np.zeros(self.p)
+
+    @cached_property
+    def equivalent(self) -> EquivalentKernel:
+        """With its axes in the order and direction of the cube's."""
+        if self.family == "additive":
+            return equivalent_kernel(self.kernel, 1, self.degree, 0)
+        found = equivalent_kernel(self.kernel, self.p, self.degree, np.count_nonzero(self.inward))
+        back, signs = np.argsort(np.argsort(self.inward == 0, kind="stable")), np.where(self.inward < 0, -1, 1)
+        second = found.second[np.ix_(back, back)] * np.outer(signs, signs)
+        return EquivalentKernel(found.roughness, found.distance, found.first[back] * signs, second)
+
+    def widths(self, tunings: Floats, n: int) -> Floats:
+        """(tunings, queries): the bandwidth, or the radius that holds k points."""
+        if self.family != "knn":
+            return np.repeat(tunings[:, None], len(self.queries), axis=1)
+        volume = ball_volume(self.p) / 2 ** np.count_nonzero(self.inward)
+        return (tunings[:, None] / (n * volume * self.density)) ** (1 / self.p)
+
+    @cached_property
+    def variance_constants(self) -> Floats:
+        """n h^dimension variance / sigma^2 at each query."""
+        if self.family == "additive":
+            applies = self.design.flat and self.noise.constant_variance and not self.inward.any()
+            return self.p * self.equivalent.roughness / self.density * (1 if applies else np.nan)
+        return self.equivalent.roughness * self.noise.variance(self.queries) / self.density
+
+    def variance(self, tunings: Floats, n: int) -> Floats:
+        """(tunings, queries), for sigma = 1."""
+        if self.family == "knn" and self.kernel.name == "box":
+            return self.noise.variance(self.queries) / tunings[:, None]
+        with np.errstate(all="ignore"):
+            return self.variance_constants / (n * self.widths(tunings, n) ** self.dimension)
+
+    def bias2(self, tunings: Floats, n: int) -> Floats:
+        widths, law = self.widths(tunings, n), self.bias_law
+        with np.errstate(all="ignore"):
+            return law.at_queries(widths) ** 2 if law and law.at_queries else widths * np.nan
+
+    @cached_property
+    def bias_law(self) -> BiasLaw | None:
+        """None where no formula applies, or where its coefficient vanishes and a higher term leads."""
+        smoothness, is_point = self.truth.smoothness, isinstance(self.at, tuple)
+        if self.degree > 1 or np.isnan(self.density).any() or smoothness == "unknown":
+            return None
+        if kernel_constants(self.kernel, 1).second_moment < 1e-6:  # A kernel of higher order.
+            return None
+        if self.family == "additive":
+            return self._additive_law()
+        if smoothness == "rough":
+            return None if is_point else BiasLaw(2)
+        if smoothness == "cone" and is_point and (self.queries == CENTRE).all():
+            return _power_law(1, np.array([self.equivalent.distance]), 1.0)
+        if (smoothness == "cone" and not is_point) or (smoothness == "inside" and (self.at == "average" or self.inward.any())):
+            return None
+        if self.family == "knn" and self.at == "average":
+            return None
+        gradient, curvature, size = self._derivatives(self.truth.function, self.queries)
+        if self.degree == 0 and self.inward.any():
+            return _power_law(1, gradient @ self.equivalent.first, size)
+        if self.degree == 0 and self.at == "average" and (layer := self._layer_law(gradient, curvature, size)):
+            return layer
+        second = self.equivalent.second
+        coefficient = curvature @ np.diag(second) / 2
+        if np.count_nonzero(self.inward) > 1:
+            coefficient = coefficient + (self._hessian() * (second - np.diag(np.diag(second)))).sum() / 2
+        if self.degree == 0 and not self.design.flat:
+            with np.errstate(all="ignore"):
+                slope, _, _ = self._derivatives(self.design.density, self.queries)
+            coefficient = coefficient + (gradient * slope) @ np.diag(second) / self.density
+        return _power_law(2, coefficient, size)
+
+    def _derivatives(self, function: Callable[[Floats], Floats], points: Floats) -> tuple[Floats, Floats, float]:
+        """First and pure second derivatives (points, p) by central differences, and the size of the function."""
+        centre = function(points)[:, None]
+        ahead, behind = (np.stack([function(points + step) for step in sign * _STEP * np.eye(self.p)], 1) for sign in (1, -1))
+        gradient = (ahead - behind) / (2 * _STEP)
+        return gradient, (ahead - 2 * centre + behind) / _STEP**2, float(np.abs(centre).max() + np.abs(gradient).max())
+
+    def _hessian(self) -> Floats:
+        steps = _STEP * np.eye(self.p)
+        ahead, behind = (self._derivatives(self.truth.function, self.queries[0] + sign * steps)[0] for sign in (1, -1))
+        return (ahead - behind) / (2 * _STEP)
+
+    def _layer_law(self, gradient: Floats, curvature: Floats, size: float) -> BiasLaw | None:
+        """Nadaraya-Watson averaged up to the boundary: a bias of order h in a layer h thick."""
+        slopes = 0.0  # the squared normal derivative, integrated over the faces
+        for axis, side in np.ndindex(self.p, 2):
+            face, step = np.where(np.arange(self.p) == axis, side, self.queries), _STEP * np.eye(self.p)[axis]
+            slopes += np.mean((self.truth.function(face + step) - self.truth.function(face - step)) ** 2) / (2 * _STEP) ** 2
+        if slopes <= (1e-5 * size) ** 2:
+            return None
+        depths, offsets, squares = boundary_layer(self.kernel, self.p)
+
+        def bias(h: Floats) -> Floats:
+            total = np.zeros(h.shape)
+            for x, first, second in zip(self.queries.T, gradient.T, curvature.T, strict=True):
+                depth = np.minimum(x, 1 - x) / h
+                total += h * np.sign(CENTRE - x) * first * np.interp(depth, depths, offsets)
+                total += h**2 * second * np.interp(depth, depths, squares) / 2
+            return total
+
+        return BiasLaw(3, slopes * float(np.trapezoid(offsets**2, depths)), bias)
+
+    def _additive_law(self) -> BiasLaw | None:
+        if not (self.truth.additive and self.degree == 1 and self.design.flat) or self.inward.any():
+            return None
+        _, curvature, size = self._derivatives(self.truth.function, self.queries)
+        # Centring each component removes its mean bias.
+        _, typical, _ = self._derivatives(self.truth.function, np.repeat(Design().typical_points(200, 1), self.p, axis=1))
+        return _power_law(2, (curvature - typical.mean(axis=0)).sum(axis=1) * self.equivalent.second.item() / 2, size)
+
+    def best(self, sigma: float, n: int) -> tuple[float, float]:
+        """The h that minimises A h^e + B / (n h^d), and that minimum."""
+        if self.bias_law is None or self.family == "knn" or sigma == 0:
+            return math.nan, math.nan
+        return minimiser(self.bias_law.constant, self.bias_law.exponent, sigma**2 * self.variance_constants.mean() / n, self.dimension)
+
+    @cached_property
+    def bound(self) -> tuple[float, float]:
+        """C1, and C2 / sigma^2, in the course's bound C1 h^2 + C2 / (n h^p) for Nadaraya-Watson."""
+        plain = self.family == "local" and self.degree == 0 and self.design.flat and self.kernel.name != "silverman"
+        if not plain or np.isnan(self.density).any() or math.isinf(self.truth.lipschitz):
+            return math.nan, math.nan
+        c1 = (self.truth.lipschitz * kernel_constants(self.kernel, self.p).mean_distance) ** 2
+        # An average reaches the corners, where a window holds 2^-p of its points.
+        return c1, float(self.variance_constants.max()) * (2**self.p if self.at == "average" else 1)
+
+
+def minimiser(a: float, exponent: int, b: float, p: int) -> tuple[float, float]:
+    """Of a h^exponent + b / h^p: where, and the value there."""
+    if not (a > 0 and b > 0):
+        return math.nan, math.nan
+    h = (p * b / (exponent * a)) ** (1 / (exponent + p))
+    return h, a * h**exponent + b / h**p
+
+
+def _power_law(order: int, coefficient: Floats, size: float) -> BiasLaw | None:
+    # Finite differences leave about 1e-8 of the function's size.
+    if not np.abs(coefficient).max() > 1e-6 * size:
+        return None
+    return BiasLaw(2 * order, float(np.mean(coefficient**2)), lambda h: coefficient * h**order)
+
+
+def theory_of(cell: Cell, queries: int) -> Theory | None:
+    """For the cell's truth, design, method and place. A user's own code is never run, so it has no constants."""
+    if cell.estimator.is_own or cell.design.is_own or (cell.kernel and cell.kernel.is_own) or cell.selector:
+        return None
+    return _theory(cell._replace(sigma=0.0, n=0, tuning=None), queries)
+
+
+@lru_cache(maxsize=512)
+def _theory(cell: Cell, queries: int) -> Theory | None:
+    method = method_of(cell.estimator, cell.kernel)
+    if isinstance(method, NeighbourMethod):
+        if method.neighbours.kernel is not None:
+            return None
+        family, kernel, degree = "knn", KERNELS["box"], 0
+    elif isinstance(method, LocalMethod | AdditiveMethod) and not method.smoother.ridge and method.smoother.degree <= 3:
+        family = "local" if isinstance(method, LocalMethod) else "additive"
+        kernel, degree = method.smoother.kernel, method.smoother.degree
+        if kernel.name == "silverman" and (cell.p > 1 or degree > 0):  # Its second moment vanishes.
+            return None
+    else:
+        return None
+    truth = _UNKNOWN_TRUTH if cell.truth.is_own else truth_of(cell.truth, cell.design, cell.p)
+    noise = UnknownNoise() if cell.noise.is_own else noise_of(cell.noise)
+    return Theory(family, kernel, degree, truth, design_of(cell.design), noise, cell.at, query_points(cell.design, cell.p, cell.at, queries))

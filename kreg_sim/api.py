@@ -1,0 +1,101 @@
+"""Running, loading and merging studies."""
+
+import time
+from collections.abc import Callable
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from kreg_sim.analysis.findings import DERIVED
+from kreg_sim.config.build import build_study
+from kreg_sim.errors import InputError
+from kreg_sim.folder import Folder, new_about
+from kreg_sim.result import Result
+from kreg_sim.simulation.blocks import members_of, plan_blocks
+from kreg_sim.simulation.draws import replicate_columns
+from kreg_sim.simulation.extension import extended_blocks
+from kreg_sim.simulation.preflight import estimate, try_own_functions
+from kreg_sim.simulation.replicates import Job
+from kreg_sim.simulation.runner import Progress, check_saved, simulate_study
+from kreg_sim.simulation.stores import MemoryStore, Store
+from kreg_sim.simulation.study import Study
+from kreg_sim.simulation.workers import connected
+
+REPEAT = "kreg-sim run config.yaml"
+
+
+def run(study: str | Path | None = None, *, out: str | Path | None = None, config_dir: str | Path | None = None, **keys: Any) -> Result:
+    """Run a study: a shipped one's name, a YAML file, or just keys, which are those of the command.
+
+    A list sweeps a key, and a function or scikit-learn regressor stands where the command takes file.py:name.
+    An option's parameters are given as truth={"sine": {"frequency": [1, 2]}}. Nothing is written without
+    `out`; with it, a folder that holds part of the study is finished or extended.
+    """
+    return run_study(build_study(study, keys, config_dir), None if out is None else lambda: Path(out))
+
+
+def run_study(study: Study, out: Callable[[], Path] | None, command: str = REPEAT, progress: Progress | None = None) -> Result:
+    """`out` is asked for the folder only once the input has passed every test."""
+    blocks = plan_blocks(study)
+    jobs = [Job.of(block, study) for block in blocks]
+    estimate(study, jobs, in_memory=out is None)
+    try_own_functions(study, jobs)
+    about = new_about(command)
+    with connected(study.cluster) as client:
+
+        def simulate(store: Store) -> Result:
+            started = time.perf_counter()
+            simulate_study(study, jobs, store, client, progress)
+            about["seconds"] = {"simulation": round(time.perf_counter() - started, 3)}
+            return Result.of_blocks(study, blocks, store, about)
+
+        if out is None:
+            return simulate(MemoryStore())
+        folder = Folder(out())
+        with folder.locked():
+            if not folder.is_empty():
+                earlier = folder.read_about()
+                if "merged" in earlier:
+                    raise InputError(f"{folder.path} holds merged results, which cannot be extended; choose another folder")
+                about["figures"] = earlier.get("figures", [])
+            if folder.has_plan():
+                blocks = extended_blocks(*folder.read_plan(), lambda b: (folder.store.folder / b.file_name).exists(), study)
+                jobs = [Job.of(block, study) for block in blocks]
+                check_saved(study, jobs, folder.store)
+            folder.begin(study, blocks, about)
+            result = simulate(folder.store)
+            result.finish(folder)
+            result.pointwise_numbers = folder.pointwise_reader()
+            return result
+
+
+def load(path: str | Path) -> Result:
+    """The result saved in a folder, or as much as is finished of a run that was stopped. It runs no code."""
+    folder = Folder(path)
+    about = folder.read_about()
+    if about["status"] == "running" and not folder.has_plan():
+        raise InputError(f"{folder.path} holds no results yet")
+    study, blocks = folder.read_plan()
+    if about["status"] == "complete":
+        result = Result(study, folder.read_measurements(study), folder.pointwise_reader(), about, blocks, folder.store)
+        vars(result).update({name: folder.read_table(name) for name in DERIVED})
+    else:
+        usable = [block for block in blocks if (saved := folder.store.get(block)) and (saved.count > 1 or block.exact)]
+        positions = sorted(position for members in members_of(study, usable) for position in members.positions)
+        if not positions:
+            raise InputError(f"{folder.path} holds no results yet")
+        about["unfinished"] = True
+        about["notes"] = [f"The run is unfinished: {len(positions):,} of {len(study.cells):,} cells have results, some perhaps from fewer replicates than planned."]
+        done = replace(study, cells=tuple(study.cells[position] for position in positions))
+        result = Result.of_blocks(done, usable, folder.store, about)
+    result.folder = folder.path
+    return result
+
+
+def replicate_data(study: str | Path | None = None, *, cell: int = 0, replicate: int = 0, **keys: Any) -> pd.DataFrame:
+    """One replicate's data for a row of a study's summary, without running it. This does load the study's
+    own functions, so it serves a saved folder's config.yaml where `Result.data` cannot."""
+    built = build_study(study, keys)
+    return pd.DataFrame(replicate_columns(built.cell(cell), built.seed, replicate))

@@ -1,0 +1,88 @@
+"""One source of settings (the defaults, a study file, a grid in it, or overrides), with its keys understood."""
+
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from kreg_sim.config.own_code import REFERENCE, absolute
+from kreg_sim.config.values import listed, parse_text
+from kreg_sim.errors import InputError, unknown
+from kreg_sim.simulation.study import GROUPS
+
+SWEPT = (*GROUPS, "sigma", "n", "p", "bandwidth", "k", "at")
+_TEXT = ("question", "cluster")
+
+
+@dataclass
+class Layer:
+    values: dict[str, Any] = field(default_factory=dict)
+    parameters: dict[tuple[str, str], dict[str, Any]] = field(default_factory=dict)  # by group and option
+
+    def over(self, lower: "Layer") -> "Layer":
+        names = lower.parameters | self.parameters
+        merged = {name: lower.parameters.get(name, {}) | self.parameters.get(name, {}) for name in names}
+        return Layer(lower.values | self.values, merged)
+
+
+def parse_overrides(words: Iterable[str]) -> dict[str, Any]:
+    overrides = {}
+    for word in words:
+        key, equals, text = word.partition("=")
+        key = key.strip().lstrip("+")
+        if not equals or not key or not text.strip():
+            raise InputError(f"expected key=value with no spaces, got {word!r}")
+        overrides[key] = text if key.lower() in _TEXT and text != "null" else parse_text(key, text)
+    return overrides
+
+
+def read_layer(settings: dict[str, Any], known: Iterable[str], base: Path | None = None) -> Layer:
+    """`base` is the folder of the file that the settings came from, if any."""
+    layer, known = Layer(), list(known)
+    for spelled, value in settings.items():
+        head, _, rest = str(spelled).strip().partition(".")
+        key = head.lower().replace("-", "_")
+        if key not in known or (rest and key not in GROUPS):
+            if value is None and re.search(r"[=:]", str(spelled)):
+                raise InputError(f"a study file has lines such as 'n: 200', with a colon and a space; got {spelled!r}")
+            raise unknown("key", str(spelled), known)
+        if key not in GROUPS:
+            _refuse_decimal_comma(key, value, base)
+            layer.values[key] = value
+        elif rest:
+            name, _, parameter = rest.partition(".")
+            _set_parameters(layer, key, name, {parameter: value} if parameter else value, base)
+        else:
+            layer.values[key] = []
+            for item in listed(key, value):
+                for name, parameters in item.items() if isinstance(item, dict) else [(item, None)]:
+                    is_reference = isinstance(name, str) and REFERENCE.fullmatch(name)
+                    option = absolute(name, base or Path()) if is_reference else name
+                    layer.values[key].append(option)
+                    if parameters is not None:
+                        _set_parameters(layer, key, option, parameters, base)
+    return layer
+
+
+def _set_parameters(layer: Layer, group: str, name: str, parameters: Any, base: Path | None) -> None:
+    if callable(parameters) or hasattr(parameters, "fit") or (isinstance(parameters, str) and REFERENCE.fullmatch(parameters)):
+        parameters = {"function": parameters}
+    if not isinstance(parameters, dict):
+        raise InputError(f"a parameter is written {group}.OPTION.PARAMETER=value, as in truth.sine.frequency=2; got {group}.{name}")
+    parameters = dict(parameters)
+    if isinstance(function := parameters.get("function"), str) and REFERENCE.fullmatch(function):
+        parameters["function"] = absolute(function, base or Path())
+    for parameter, value in parameters.items():
+        _refuse_decimal_comma(f"{group}.{name}.{parameter}", value, base)
+    layer.parameters.setdefault((group, name), {}).update(parameters)
+
+
+def _refuse_decimal_comma(key: str, value: Any, base: Path | None) -> None:
+    """In a file, 0,5 may be a half, and 1,000 a thousand, as well as two values."""
+    if base is None or not isinstance(value, str):
+        return
+    counts = key in ("n", "p", "k", "queries", "replicates")
+    if re.fullmatch(r"\d{1,2}(,\d{3})+|\d{3}(,000)+" if counts else r"\d+,\d+", value.strip()):
+        one = value.replace(",", "" if counts else ".")
+        raise InputError(f"{key}: {value} is ambiguous; write {one} for one number, or [{value.replace(',', ', ')}] for several")

@@ -1,0 +1,37 @@
+"""What `kreg-sim list` prints. The descriptions are the comments and questions in the YAML files."""
+
+import re
+from pathlib import Path
+
+from kreg_sim.config.catalog import SHIPPED, Catalog, read_yaml
+from kreg_sim.simulation.study import GROUPS
+
+
+def _section(title: str, rows: dict[str, str]) -> str:
+    width = max(map(len, rows))
+    return "\n".join([title, *(f"  {name:<{width}}  {text}".rstrip() for name, text in rows.items())])
+
+
+def _questions(files: dict[str, Path]) -> dict[str, str]:
+    return {name: " ".join(str(read_yaml(path).get("question", "")).split()) for name, path in files.items()}
+
+
+def _first_comment(path: Path) -> str:
+    match = re.match(r"#\s*(.*)", path.read_text(encoding="utf-8-sig", errors="replace"))
+    return match[1].strip() if match else ""
+
+
+def listing(catalog: Catalog) -> str:
+    sections = [
+        _section("Studies (kreg-sim run NAME)", _questions(catalog.studies())),
+        _section("Figures (kreg-sim figures NAME)", _questions(catalog.figures())),
+    ]
+    for group in GROUPS:
+        rows = {}
+        for name, path in catalog.files(group).items():
+            parameters = "".join(f"  [{group}.{name}.{key}={value}]" for key, value in catalog.options[group][name].items())
+            rows[name] = _first_comment(path) + parameters
+        sections.append(_section(f"{group} (default {catalog.defaults[group][0]}; your own is file.py:name)", rows))
+    keys = re.findall(r"^(\w+): (.*?)  # (.*)$", (SHIPPED / "conf" / "config.yaml").read_text(encoding="utf-8"), re.MULTILINE)
+    sections.append(_section("Other keys", {key: f"{meaning}  [{default}]" for key, default, meaning in keys}))
+    return "\n\n".join(sections)

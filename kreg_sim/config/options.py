@@ -1,0 +1,107 @@
+"""From the names, references and callables given for a config group to its options."""
+
+from itertools import product
+from math import prod
+from numbers import Real
+from pathlib import Path
+from typing import Any
+
+from kreg_sim.config import values
+from kreg_sim.config.catalog import Catalog
+from kreg_sim.config.layers import Layer
+from kreg_sim.config.own_code import REFERENCE, Loader, absolute, fingerprint, reference_to
+from kreg_sim.errors import InputError, unknown
+from kreg_sim.simulation.study import Option
+from kreg_sim.smoothing.kernels import ALIASES
+
+_NOT_IN_A_FILE = "<a Python object; write file.py:name here>"
+
+
+class OptionResolver:
+    def __init__(self, catalog: Catalog) -> None:
+        self.catalog, self.loader = catalog, Loader()
+        self.used: set[tuple[str, str]] = set()  # the (group, name) under which parameters were looked up
+        self._digests: dict[tuple[str, str], str | None] = {}
+
+    def resolve(self, group: str, layer: Layer) -> tuple[list[Option], dict[str, Any]]:
+        """The options, and a study file's entry for them."""
+        options: list[Option] = []
+        written: dict[str, Any] = {}
+        for item in layer.values[group]:
+            name, parameters = self._definition(group, item, layer)
+            source = parameters.pop("function", None)
+            function = self._function(group, name, source)
+            digest = None if source is None else fingerprint(function)
+            if not isinstance(item, str):
+                name = self._free_name(group, name, digest)
+            if self._digests.setdefault((group, name), digest) != digest:
+                raise InputError(f"two different functions are both called {group} {name}; rename one")
+            sweeps = {key: self._values(f"{group}.{name}.{key}", group, name, key, value, digest) for key, value in sorted(parameters.items())}
+            if (count := prod(map(len, sweeps.values()))) > values.MAX_CELLS:
+                raise InputError(f"{group} {name} has {count:,} settings; the limit is {values.MAX_CELLS:,} cells")
+            options += [Option(name, tuple(zip(sweeps, chosen, strict=True)), digest, function) for chosen in product(*sweeps.values())]
+            if source is not None:
+                sweeps["function"] = source if isinstance(source, str) else reference_to(source) or _NOT_IN_A_FILE  # type: ignore[assignment]
+            written[name] = sweeps
+        return list(dict.fromkeys(options)), written
+
+    def _definition(self, group: str, item: Any, layer: Layer) -> tuple[str, dict[str, Any]]:
+        """The option's name and its parameters, among them `function` if it is the user's own."""
+        known = self.catalog.options[group]
+
+        def given(*names: str) -> dict[str, Any]:
+            self.used.update((group, name) for name in names)
+            return {key: value for name in names for key, value in layer.parameters.get((group, name), {}).items()}
+
+        if callable(item) or hasattr(item, "fit"):
+            name = getattr(item, "__name__", None) or (" ".join(repr(item).split()) if hasattr(item, "get_params") else type(item).__name__)
+            return name.strip("<>"), {"function": item} | given(name)
+        if not isinstance(item, str):
+            raise InputError(f"{group} must be a name, file.py:name or a function, got {item!r}")
+        if "function" in layer.parameters.get((group, item), {}):
+            return item, given(item) | (given(match["name"]) if (match := REFERENCE.fullmatch(item)) else {})
+        if match := REFERENCE.fullmatch(item):
+            return f"{Path(match['path']).name}:{match['name']}", {"function": item} | given(item, match["name"])
+        if item.endswith(".py"):
+            raise InputError(f"{group}={item} needs the name of a function in it, as in {item}:name")
+        name = item if item in known else item.lower().replace("-", "_").replace(" ", "_")
+        name = ALIASES.get(name, name) if group == "kernel" else name
+        if name not in known:
+            raise unknown(group, item, known)
+        defaults, parameters = dict(known[name]), given(name, item)
+        if "function" in defaults:
+            assert self.catalog.folder is not None
+            reference = str(defaults["function"])
+            beside = self.catalog.folder / group
+            defaults["function"] = absolute(reference, beside if (beside / reference.rpartition(":")[0]).is_file() else beside.parent)
+        else:
+            for parameter in parameters.keys() - defaults.keys():
+                raise unknown(f"parameter of {group} {name}:", parameter, defaults)
+        return name, defaults | parameters
+
+    def _function(self, group: str, name: str, source: Any) -> Any:
+        if isinstance(source, str) and not REFERENCE.fullmatch(source):
+            raise InputError(f"{group} {name} needs function: file.py:name, got {source!r}")
+        function = self.loader.load(source) if isinstance(source, str) else source
+        if source is not None and not (callable(function) or (group == "estimator" and hasattr(function, "fit"))):
+            raise InputError(f"{group} {name} must be a function, got {type(function).__name__}")
+        return function
+
+    def _free_name(self, group: str, name: str, digest: str | None) -> str:
+        """Python objects have no chosen names, so two may share one, or take a built-in's."""
+        candidate, tries = name, 1
+        while candidate in self.catalog.options[group] or self._digests.get((group, candidate), digest) != digest:
+            tries += 1
+            candidate = f"{name}_{tries}"
+        return candidate
+
+    def _values(self, key: str, group: str, name: str, parameter: str, value: Any, digest: str | None) -> list[Any]:
+        found = values.listed(key, value)
+        if digest is None and isinstance(self.catalog.options[group][name][parameter], Real):
+            found = [int(x) if (x := values.number(key, item)).is_integer() else x for item in found]
+        elif digest is None:
+            found = [str(item).lower() for item in found]
+        for item in found:
+            if not isinstance(item, Real | str | None):
+                raise InputError(f"{key} must be numbers or words, got {item!r}")
+        return values.distinct(found)

@@ -1,0 +1,169 @@
+"""From what a user typed, wrote or passed for one key to the list of its values."""
+
+import math
+import re
+from collections.abc import Callable
+from numbers import Real
+from typing import Any
+
+import numpy as np
+from hydra.core.override_parser.overrides_parser import OverridesParser
+from hydra.core.override_parser.types import QuotedString
+from hydra.errors import HydraException
+
+from kreg_sim.errors import InputError, require
+from kreg_sim.simulation.study import Place, rounded
+from kreg_sim.smoothing.local_polynomial import check_bandwidths
+from kreg_sim.smoothing.rules import rule_name
+
+MAX_CELLS = 200_000
+_SEQUENCE = re.compile(r"(?:np\.|numpy\.)?(geomspace|linspace|range)\s*\(([^()]*)\)", re.IGNORECASE)
+# What Hydra's grammar would misread: our sequences, and paths with unusual characters.
+_TO_QUOTE = re.compile(rf"""('[^']*'|"[^"]*")|({_SEQUENCE.pattern}|[^,\[\]{{}}\s][^,\[\]{{}}]*\.py:\w+)""", re.IGNORECASE)
+
+
+class Sweep(list[Any]):
+    """Values separated by commas, as opposed to a list in brackets, which for `at` may be one point."""
+
+
+def parse_text(key: str, text: str) -> Any:
+    """A value in Hydra's override grammar."""
+    quoted = _TO_QUOTE.sub(lambda match: match[1] or "'" + match[2].replace("'", r"\'") + "'", text.strip())
+    try:
+        override = OverridesParser.create().parse_override(f"key={quoted}")
+        value = Sweep(override.sweep_iterator()) if override.is_sweep_override() else override.value()
+    except (HydraException, TypeError):
+        raise InputError(f"cannot read {key}={text}; separate values with commas, as in n=100,200") from None
+    return _unquoted(value)
+
+
+def _unquoted(value: Any) -> Any:
+    if isinstance(value, list):
+        return type(value)(map(_unquoted, value))
+    if isinstance(value, dict):
+        return {key: _unquoted(part) for key, part in value.items()}
+    return value.text if isinstance(value, QuotedString) else value
+
+
+def _sequence(key: str, text: str, kind: str, arguments: str) -> list[float]:
+    try:
+        numbers = [float(part) for part in arguments.split(",")]
+    except ValueError:
+        numbers = []
+    if kind == "range":
+        start, stop, step = [*numbers, 1.0][:3] if len(numbers) in (2, 3) else (0.0, 0.0, 0.0)
+        valid, form = step != 0 and 0 < (stop - start) / step < math.inf, "range(start,stop,step) with some values"
+        # The end is left out, whatever rounding does.
+        count = math.ceil((stop - start) / step - 1e-9) if valid else 0
+    else:
+        start, stop, size = numbers if len(numbers) == 3 else (0.0, 0.0, 0.0)
+        valid = size >= 1 and size.is_integer() and math.isfinite(start + stop) and (kind == "linspace" or min(start, stop) > 0)
+        form, count = f"{kind}(first,last,count)" + " with positive ends" * (kind == "geomspace"), int(size) if valid else 0
+    require(valid, key, form, text)
+    if count > MAX_CELLS:
+        raise InputError(f"{key}={text} has {count:,} values; the limit is {MAX_CELLS:,} cells")
+    values = start + step * np.arange(count) if kind == "range" else getattr(np, kind)(start, stop, count)
+    return [float(f"{value:.14g}") for value in values]
+
+
+def listed(key: str, value: Any, whole: bool = False) -> list[Any]:
+    """Every value that this stands for. With `whole`, sequences are rounded to whole numbers."""
+    if isinstance(value, range) and len(value) > MAX_CELLS:
+        raise InputError(f"{key} has {len(value):,} values; the limit is {MAX_CELLS:,} cells")
+    if isinstance(value, str):
+        if match := _SEQUENCE.fullmatch(value.strip()):
+            values = _sequence(key, value, match[1].lower(), match[2])
+            return [round(number) for number in values] if whole else values
+        if ".py:" not in value and re.search(r"[,(\[]", value) and (parsed := parse_text(key, value)) != value:
+            return listed(key, parsed, whole)
+        return [value.strip()]
+    if hasattr(value, "tolist"):
+        value = value.tolist()
+    if not isinstance(value, list | tuple | range | set):
+        return [value]
+    parts = sorted(value) if isinstance(value, set) else list(value)
+    # In brackets, YAML splits geomspace(a,b,count) at its commas.
+    if any(isinstance(part, str) and part.count("(") != part.count(")") for part in parts):
+        parts = [parse_text(key, ",".join(map(str, parts)))]
+    if not parts:
+        raise InputError(f"{key} has no values")
+    return [item for part in parts for item in listed(key, part, whole)]
+
+
+def distinct(values: list[Any]) -> list[Any]:
+    first: dict[Any, Any] = {}
+    for value in values:
+        first.setdefault(rounded(value), value)
+    return list(first.values())
+
+
+def number(key: str, value: Any) -> float:
+    try:
+        require(isinstance(value, Real | str) and not isinstance(value, bool), key, "a number", value)
+        result = float(value)
+    except (ValueError, OverflowError):
+        raise InputError(f"{key} must be a number, got {value!r}") from None
+    require(math.isfinite(result), key, "a finite number", value)
+    return result
+
+
+def whole(least: int, most: int) -> Callable[[str, Any], int]:
+    def convert(key: str, value: Any) -> int:
+        result = value if type(value) is int else number(key, value)
+        require(abs(result - round(result)) <= 1e-9, key, "a whole number", value)
+        require(result >= least, key, f"at least {least}", value)
+        require(result <= most, key, f"at most {most:,}", value)
+        return round(result)
+
+    return convert
+
+
+def positive(key: str, value: Any) -> float:
+    require(number(key, value) > 0, key, "positive", value)
+    return float(value)
+
+
+def deviation(key: str, value: Any) -> float:
+    require(0 <= number(key, value) <= 1e30, key, "between 0 and 1e30", value)
+    return float(value)
+
+
+def _is_word(value: Any) -> bool:
+    return isinstance(value, str) and re.fullmatch(r"[-+]?([\d._]+(e[-+]?\d+)?|nan|inf)", value.lower()) is None
+
+
+def bandwidth(key: str, value: Any) -> float | str:
+    return rule_name(value) if _is_word(value) else float(check_bandwidths([number(key, value)])[0])
+
+
+def neighbours(key: str, value: Any) -> int | str:
+    if _is_word(value):
+        require(value.lower() == "cv", key, "a whole number or cv", value)
+        return "cv"
+    return whole(1, 10**9)(key, value)
+
+
+def flag(key: str, value: Any) -> bool:
+    spelled = str(value).strip().lower()
+    require(spelled in ("true", "false", "yes", "no", "on", "off", "1", "0"), key, "true or false", value)
+    return spelled in ("true", "yes", "on", "1")
+
+
+def places(value: Any, on_a_line: bool) -> list[Place]:
+    """A flat list of numbers is one point, unless the study is on a line, where it can only be a sweep."""
+    if hasattr(value, "tolist"):
+        value = value.tolist()
+    if isinstance(value, str) and value.strip().lower() in ("average", "interior"):
+        return [value.strip().lower()]
+    if isinstance(value, str) and _is_word(value):
+        if _SEQUENCE.fullmatch(value.strip()):
+            return [(point,) for point in listed("at", value)]
+        require((parsed := parse_text("at", value)) != value.strip(), "at", "average, interior or a point", value)
+        return places(parsed, on_a_line)
+    if not isinstance(value, list | tuple):
+        return [(number("at", value),)]
+    require(len(value) > 0, "at", "average, interior or a point", value)
+    flat = all(isinstance(part, Real) for part in value)
+    if flat and not isinstance(value, Sweep) and (isinstance(value, tuple) or not on_a_line):
+        return [tuple(number("at", part) for part in value)]
+    return [place for part in value for place in places(part, on_a_line=False)]

@@ -1,0 +1,181 @@
+"""A result folder on disk. docs/folders.md gives the format; nothing in it is code or a pickle."""
+
+import json
+import platform
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from datetime import datetime
+from importlib.metadata import version
+from itertools import count
+from pathlib import Path
+from typing import Any
+from zipfile import BadZipFile
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
+from filelock import FileLock, Timeout
+
+import kreg_sim
+from kreg_sim.analysis.findings import DERIVED, Findings
+from kreg_sim.analysis.tables import Measurements, key_columns, labelled
+from kreg_sim.errors import InputError, one_line
+from kreg_sim.reporting.exports import csv_text
+from kreg_sim.simulation.blocks import Block
+from kreg_sim.simulation.codec import decode_plan, encode_plan
+from kreg_sim.simulation.stores import PARTIAL, FolderStore, replacing
+from kreg_sim.simulation.study import Study
+
+FORMAT = 1
+_LOCK = ".kreg-sim.lock"
+# What a folder may hold and still count as empty.
+_LITTER = {_LOCK, f"run.json{PARTIAL}", ".DS_Store", "Thumbs.db", "desktop.ini"}
+_MEASURED = ("summary", "failures", "choices", "curves")
+_ALWAYS_WRITTEN = ("summary", "rates", "best")
+_DAMAGE = (OSError, ValueError, KeyError, TypeError, IndexError, AttributeError, EOFError, BadZipFile)
+
+
+def new_about(command: str) -> dict[str, Any]:
+    packages = ("numpy", "scipy", "numba", "pandas", "joblib", "hydra-core")
+    versions = {"kreg_sim": kreg_sim.__version__, "python": platform.python_version()} | {name: version(name) for name in packages}
+    started = datetime.now().astimezone().isoformat(timespec="seconds")
+    return {"program": "kreg_sim", "format_version": FORMAT, "status": "running", "command": command, "started": started, "versions": versions}
+
+
+def fresh_folder(parent: Path, name: str) -> Path:
+    """A new folder that no other run has, even one started in the same second."""
+    stem = f"{datetime.now():%Y-%m-%d_%H-%M-%S}_{''.join(c if c.isalnum() or c in '-_' else '_' for c in name)[:60]}"
+    for attempt in count(1):
+        path = parent / (stem if attempt == 1 else f"{stem}_{attempt}")
+        try:
+            path.mkdir(parents=True)
+        except FileExistsError:
+            if not path.exists():
+                raise
+        else:
+            return path
+    raise AssertionError
+
+
+class Folder:
+    def __init__(self, path: str | Path) -> None:
+        self.path = Path(path).expanduser()
+        self.data = self.path / "data"
+        self.store = FolderStore(self.data / "blocks")
+
+    @contextmanager
+    def _reading(self, name: str) -> Iterator[Path]:
+        try:
+            yield self.path / name
+        except InputError:
+            raise
+        except _DAMAGE as error:
+            raise InputError(f"{self.path} is damaged: cannot read {name} ({one_line(error)})") from None
+
+    def is_empty(self) -> bool:
+        if self.path.exists() and not self.path.is_dir():
+            raise InputError(f"{self.path} is a file, not a folder")
+        return not self.path.exists() or {path.name for path in self.path.iterdir()} <= _LITTER
+
+    def read_about(self) -> dict[str, Any]:
+        if not (self.path / "run.json").is_file():
+            raise InputError(f"{self.path} is not a result folder: it {'has no run.json' if self.path.exists() else 'does not exist'}")
+        with self._reading("run.json") as path:
+            about = json.loads(path.read_bytes())
+            if about.get("program") != "kreg_sim":
+                raise InputError(f"{self.path} is not a result folder: its run.json is not kreg_sim's")
+            if about["format_version"] != FORMAT:
+                raise InputError(f"{self.path} has format version {about['format_version']}, newer than {FORMAT}; upgrade kreg_sim to read it")
+            if about["status"] not in ("running", "complete"):
+                raise ValueError(f"status {about['status']!r}")
+            return about
+
+    def write_about(self, about: dict[str, Any]) -> None:
+        self.write_text("run.json", json.dumps(about, indent=2) + "\n")
+
+    def write_text(self, name: str, text: str) -> None:
+        with replacing(self.path / name) as path:
+            path.write_bytes(text.encode())
+
+    @contextmanager
+    def locked(self) -> Iterator[None]:
+        """Hold the folder for writing. It must be new, empty or a result folder."""
+        if not self.is_empty():
+            if not (self.path / "run.json").exists():
+                raise InputError(f"{self.path} holds other files and is not a result folder; choose a new or empty one")
+            self.read_about()
+        try:
+            self.path.mkdir(parents=True, exist_ok=True)
+            lock = FileLock(self.path / _LOCK, timeout=0).acquire()
+        except Timeout:
+            raise InputError(f"another run is writing to {self.path}") from None
+        except OSError as error:
+            raise InputError(f"cannot write to {self.path}: {error.strerror}") from None
+        with lock:
+            yield
+
+    def has_plan(self) -> bool:
+        return (self.data / "plan.json").exists() or self.store.folder.exists()
+
+    def read_plan(self) -> tuple[Study, list[Block]]:
+        with self._reading("data/plan.json") as path:
+            return decode_plan(json.loads(path.read_bytes()))
+
+    def begin(self, study: Study, blocks: list[Block], about: dict[str, Any]) -> None:
+        """run.json goes first: it marks the folder as ours, and its tables as not yet current."""
+        self.write_about(about | {"status": "running"})
+        self.write_text("data/plan.json", json.dumps(encode_plan(replace(study, cluster=None), blocks)))
+        self.write_text("config.yaml", study.config)
+
+    def write_tables(self, findings: Findings) -> None:
+        summary = findings.measurements.summary
+        tables = {name: getattr(findings.measurements, name) for name in _MEASURED} | {name: getattr(findings, name) for name in DERIVED}
+        for name, table in tables.items():
+            with replacing(self.data / f"{name}.parquet") as path:
+                table.to_parquet(path, index=False, write_page_checksum=True)
+        with replacing(self.data / "left_out.npz") as path, path.open("wb") as file:
+            np.savez(file, left_out=findings.measurements.left_out, paired_mse=findings.measurements.paired_mse)
+        readable = {"summary": summary} | {name: getattr(findings, name) for name in (*DERIVED, "failures", "skipped")}
+        for name, table in readable.items():
+            if len(table) or name in _ALWAYS_WRITTEN:
+                self.write_text(f"{name}.csv", csv_text(table))
+            else:
+                (self.path / f"{name}.csv").unlink(missing_ok=True)
+        with replacing(self.path / "pointwise.parquet") as path:
+            pieces = (pa.Table.from_pandas(labelled(piece, summary), preserve_index=False) for piece in findings.pointwise_numbers())
+            first = next(pieces)
+            repeating = [*key_columns(summary), "cell", "query"]
+            with pq.ParquetWriter(path, first.schema, use_dictionary=repeating, write_statistics=["cell"], write_page_checksum=True) as writer:
+                writer.write_table(first)
+                for piece in pieces:
+                    writer.write_table(piece)
+
+    def read_table(self, name: str) -> pd.DataFrame:
+        with self._reading(f"data/{name}.parquet") as path:
+            return pq.ParquetFile(path, page_checksum_verification=True).read().to_pandas()
+
+    def read_measurements(self, study: Study) -> Measurements:
+        with self._reading("data/left_out.npz") as path, np.load(path, allow_pickle=False) as file:
+            left_out, paired_mse = file["left_out"], file["paired_mse"]
+        measurements = Measurements(left_out=left_out, paired_mse=paired_mse, **{name: self.read_table(name) for name in _MEASURED})
+        if not len(study.cells) == len(left_out) == len(measurements.summary):
+            raise InputError(f"{self.path} is damaged: its tables and data/plan.json have different cells")
+        return measurements
+
+    def pointwise_reader(self) -> Callable[[], Iterator[pd.DataFrame]]:
+        """Reads the table's numbers in pieces, whenever it is called, for as long as the file is this one."""
+        with self._reading("pointwise.parquet") as path:
+            path = path.resolve()
+            names, stamp = pq.read_schema(path).names, path.stat().st_mtime_ns
+
+        def pieces() -> Iterator[pd.DataFrame]:
+            with self._reading("pointwise.parquet"), pq.ParquetFile(path, page_checksum_verification=True) as file:
+                if path.stat().st_mtime_ns != stamp:
+                    raise InputError(f"{self.path} has been rewritten since this result was made; load it again")
+                for group in range(file.num_row_groups):
+                    yield file.read_row_group(group, columns=names[names.index("cell") :]).to_pandas()
+
+        return pieces
+

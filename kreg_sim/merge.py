@@ -1,0 +1,84 @@
+"""Several results of one experiment as one."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+import yaml
+
+from kreg_sim.analysis.tables import Measurements, key_columns, label_frame
+from kreg_sim.config.layers import SWEPT
+from kreg_sim.errors import InputError
+from kreg_sim.folder import new_about
+from kreg_sim.result import Result
+from kreg_sim.simulation.extension import check_same_experiment
+from kreg_sim.simulation.stores import MemoryStore
+from kreg_sim.simulation.study import Cell
+
+
+def merge(results: Sequence[Result], command: str) -> Result:
+    """A cell that stands in several has the same draws in each, so the one with most replicates is kept."""
+    for position, result in enumerate(results):
+        for earlier in results[:position]:
+            try:
+                check_same_experiment(earlier.study, result.study)
+            except InputError as error:
+                raise InputError(f"{result.folder} and {earlier.folder} are not the same experiment: {error}") from None
+    cells = [cell for result in results for cell in result.study.cells]
+    starts = np.cumsum([0, *(len(result.study.cells) for result in results)])[:-1]
+    summary = pd.concat([result.measurements.summary for result in results], ignore_index=True)
+    replicates, chosen = summary["replicates"].to_numpy(), dict[Cell, int]()
+    for row, cell in enumerate(cells):
+        if replicates[row] > replicates[chosen.setdefault(cell.identity(), row)]:
+            chosen[cell.identity()] = row
+    rows = list(chosen.values())
+    renumbered = np.full(len(cells), -1)
+    renumbered[rows] = np.arange(len(rows))
+
+    def kept(table: pd.DataFrame, start: int) -> pd.DataFrame:
+        table = table.assign(cell=renumbered[table["cell"] + start])
+        return table[table["cell"] >= 0]
+
+    def joined(name: str) -> pd.DataFrame:
+        return pd.concat([kept(getattr(r.measurements, name), s) for r, s in zip(results, starts, strict=True)], ignore_index=True)
+
+    def pointwise() -> Iterator[pd.DataFrame]:
+        axes = [f"x{axis + 1}" for axis in range(max(cell.p for cell in cells))]
+        for result, start in zip(results, starts, strict=True):
+            for piece in result.pointwise_numbers():
+                rest = [name for name in piece.columns[2:] if name not in axes]
+                yield kept(piece, start).reindex(columns=["cell", "query", *axes, *rest])
+
+    summary = summary.iloc[rows].reset_index(drop=True)
+    keys = label_frame([cells[row].labels() for row in rows]).assign(bandwidth=summary["bandwidth"], k=summary["k"])
+    measurements = Measurements(
+        pd.concat([keys, summary.drop(columns=[*key_columns(summary), "precise"], errors="ignore")], axis=1),
+        np.concatenate([result.measurements.left_out for result in results])[rows],
+        np.concatenate([result.measurements.paired_mse for result in results])[rows],
+        *map(joined, ("failures", "choices", "curves")),
+    )
+    studies = [result.study for result in results]
+    checks = {repr(check): check for study in studies for check in study.checks}
+    study = replace(
+        studies[0],
+        name="merged",
+        cells=tuple(cells[row] for row in rows),
+        skipped=tuple(dict.fromkeys(entry for study in studies for entry in study.skipped)),
+        checks=tuple(checks.values()),
+        precision=None,
+        config=_merged_config([study.config for study in studies]),
+    )
+    about = new_about(command) | {"merged": [str(result.folder) for result in results]}
+    if notes := [f"{result.folder}: {note}" for result in results for note in result.about.get("notes", [])]:
+        about["notes"] = notes
+    return Result(study, measurements, pointwise, about, [], MemoryStore())
+
+
+def _merged_config(configs: list[str]) -> str:
+    documents = [yaml.safe_load(config) for config in configs]
+    merged = {key: value for key, value in documents[0].items() if key not in SWEPT}
+    merged["replicates"] = max(document["replicates"] for document in documents)
+    merged["checks"] = [check for document in documents for check in document["checks"]]
+    merged["grids"] = [grid for d in documents for grid in d.get("grids") or [{key: d[key] for key in SWEPT}]]
+    return yaml.safe_dump(merged, sort_keys=False, default_flow_style=None, allow_unicode=True, width=100)

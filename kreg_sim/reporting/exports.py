@@ -1,0 +1,126 @@
+"""Tables as people read them, and as CSV and LaTeX. Users' labels stay text in each."""
+
+import math
+import re
+from collections.abc import Callable
+
+import pandas as pd
+
+from kreg_sim.analysis.findings import Findings
+from kreg_sim.analysis.tables import key_columns
+
+_SHOWN = {
+    "summary": ["bias2", "variance", "mse", "test_error", "degenerate", "replicates"],
+    "best": ["bias2", "variance", "mse", "test_error"],
+    "rates": ["quantity", "against", "slope", "interval", "expected", "fitted", "verdict", "reason"],
+    "comparisons": ["method", "other", "mse", "other_mse", "difference", "winner"],
+    "selection": ["chosen", "chosen_low", "chosen_high", "best_fixed", "mse", "loss", "ratio"],
+    "required_n": ["method", "target_mse", "required_n", "extrapolated", "note"],
+    "failures": ["cell", "replicate", "message"],
+    "skipped": ["reason"],
+}
+_LATEX = {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "<": r"\textless{}"}
+_LATEX |= {">": r"\textgreater{}", "|": r"\textbar{}", "±": r"$\pm$", "²": r"$^2$", "[": "{[}", "]": "{]}"}
+_LATEX |= {character: "\\" + character for character in "&%$#_{}"}
+
+
+def csv_text(table: pd.DataFrame) -> str:
+    """A leading apostrophe keeps a spreadsheet from taking a label for a formula."""
+
+    def guarded(value: object) -> object:
+        is_formula = isinstance(value, str) and re.match(r"[=@\t\r]|[+-](?![\d.]+(e[+-]?\d+)?$)", value)
+        return f"'{value}" if is_formula else value
+
+    words = {name: table[name].astype(object).map(guarded) for name in table if not pd.api.types.is_numeric_dtype(table[name])}
+    return table.assign(**words).to_csv(index=False, lineterminator="\n")
+
+
+def plain(value: object) -> str:
+    if pd.isna(value):  # type: ignore[call-overload]
+        return ""
+    if isinstance(value, float):
+        return f"{value:.0f}" if 1000 <= abs(value) < 1e7 else f"{value:.3g}"
+    return {"True": "yes", "False": "no"}.get(str(value), str(value))
+
+
+def with_error(value: float, error: float) -> str:
+    """To the second digit of the error, but to no more than five of the value."""
+    if not (math.isfinite(value) and error > 1e-12 * abs(value)):
+        return "" if math.isnan(value) else f"{value:.4g}"
+    size = math.floor(math.log10(max(abs(value), error)))
+    last = max(math.floor(math.log10(error)) - 1, size - 4)
+    if size < -4 or last > 0:
+        return f"{value:.{size - last}e} ({error:.1e})"
+    return f"{value:.{-last}f} ({max(error, 10.0**last):.{-last}f})"
+
+
+def telling_keys(table: pd.DataFrame) -> list[str]:
+    """The keys that differ between rows. A parameter that only some rows have does not tell them apart."""
+    return [name for name in key_columns(table) if table[name].nunique(dropna="." in name or name == "kernel") > 1]
+
+
+def headline_rates(rates: pd.DataFrame, most: int | None = None) -> pd.DataFrame:
+    """The declared checks, any that disagree, and then up to `most` others; slopes in n at each fixed
+    bandwidth are too many and too alike, unless there are no others."""
+    first = rates["declared"].astype(bool) | (rates["verdict"] == "disagrees")
+    routine = (rates["quantity"] == "variance_noise") & (rates["against"] == "n")
+    others = rates[~first & (~routine | routine.all())]
+    if most is None:
+        return pd.concat([rates[first], others])
+    ranked = rates[first].sort_values("verdict", key=lambda verdicts: verdicts != "disagrees", kind="stable")
+    informative = others.sort_values("expected", key=lambda expected: expected.isna(), kind="stable")
+    return ranked.head(3 * most).sort_index() if first.any() else informative.head(most).sort_index()
+
+
+def verdict_counts(rates: pd.DataFrame) -> str:
+    counts = rates["verdict"].fillna("none").value_counts()
+    words = {"agrees": "agree", "disagrees": "disagree", "inconclusive": "inconclusive", "none": "with no slope expected"}
+    return ", ".join(f"{counts[verdict]:,} {word}" for verdict, word in words.items() if verdict in counts)
+
+
+def readable(findings: Findings, name: str, rows: Callable[[pd.DataFrame], pd.DataFrame] = lambda table: table, brief: bool = False) -> pd.DataFrame:
+    """A table's main columns as text, with standard errors in brackets; if `brief`, only that of mse."""
+    whole = getattr(findings, name)
+    table = rows(whole)
+    keys = telling_keys(table if name == "rates" else whole)
+    if name in ("best", "summary"):
+        keys += [key for key in ("bandwidth", "k") if key not in keys and whole[key].notna().any()]
+    if name == "required_n":
+        keys = [key for key in keys if key.split(".")[0] not in ("estimator", "kernel", "selector")]
+    if name == "rates":
+        spans = zip(table["slope_low"], table["slope_high"], table["fit_from"], table["fit_to"], strict=True)
+        texts = [("", "") if math.isnan(a) else (f"{a:.3f} to {b:.3f}", f"{plain(c)} to {plain(d)}") for a, b, c, d in spans]
+        table = table.assign(
+            interval=[text[0] for text in texts],
+            fitted=[text[1] for text in texts],
+            slope=["" if math.isnan(slope) else f"{slope:.3f}" for slope in table["slope"]],
+            expected=["" if math.isnan(e) else f"{e:.3g} ± {t:g}" for e, t in zip(table["expected"], table["tolerance"], strict=True)],
+        )
+    columns = {key: [label(value) for value in table[key]] for key in keys if table[key].notna().any()}
+    for column in _SHOWN[name]:
+        if f"{column}_se" in table and (column == "mse" or not brief):
+            columns[column] = list(map(with_error, table[column], table[f"{column}_se"]))
+        else:
+            columns[column] = list(map(plain, table[column]))
+    if name == "best" and table["on_edge"].any():
+        columns["edge"] = ["on edge" if on_edge else "" for on_edge in table["on_edge"]]
+    return pd.DataFrame(columns)
+
+
+def label(value: object) -> str:
+    """The value of a key."""
+    if isinstance(value, float) and not math.isnan(value):
+        return f"{value:.0f}" if value.is_integer() and abs(value) < 1e9 else f"{value:.4g}"
+    return plain(value)
+
+
+def latex_text(findings: Findings, name: str) -> str:
+    table = readable(findings, name)
+
+    def line(cells: list[str]) -> str:
+        return " & ".join("".join(_LATEX.get(character, character) for character in cell) for cell in cells) + r" \\"
+
+    alignment = "".join("r" if table[column].str.fullmatch(r"[-+\d.e ()]*").all() else "l" for column in table) if len(table) else "l" * table.shape[1]
+    body = [line(list(row)) for row in table.itertuples(index=False)]
+    lines = [rf"\begin{{tabular}}{{{alignment}}}", r"\toprule", line(list(table.columns)), r"\midrule", *body, r"\bottomrule", r"\end{tabular}"]
+    return "\n".join(lines) + "\n"

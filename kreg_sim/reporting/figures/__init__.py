@@ -1,0 +1,40 @@
+"""The figures of a result. This package alone imports matplotlib and seaborn for them."""
+
+from collections.abc import Iterator
+
+from kreg_sim.analysis.findings import Findings
+from kreg_sim.errors import InputError, require, unknown
+from kreg_sim.reporting.figures import optima, selection, sweeps
+from kreg_sim.reporting.figures.canvas import Sheet
+from kreg_sim.reporting.figures.facets import Pages
+
+KINDS = sweeps.KINDS | optima.KINDS | selection.KINDS
+
+
+def suitable(findings: Findings) -> Iterator[tuple[str, Pages]]:
+    """The kinds that suit the study, those nearest to its question first."""
+    best, first = findings.best, []
+    compares = best["estimator"].nunique() > 1
+    if best["selector"].notna().any():
+        first += selection.KINDS
+    if compares and best["p"].nunique() > 1:
+        first += ["winners", "required_n", "dimension", "dimension_split", "learning_curves"]
+    quantities = {check.quantity for check in findings.study.checks}
+    first += ["best_bandwidth", "learning_curves"] if "best_mse" in quantities else ["rates"] if quantities else []
+    for name in dict.fromkeys([*first, *KINDS]):
+        if (pages := Pages(KINDS[name], findings)).count:
+            yield name, pages
+
+
+def page_counts(findings: Findings) -> dict[str, int]:
+    return {name: pages.count for name, pages in suitable(findings)}
+
+
+def draw(findings: Findings, kind: str | None, page: int) -> Sheet:
+    if kind is not None and kind not in KINDS:
+        raise unknown("kind of figure", kind, KINDS)
+    pages = next(suitable(findings))[1] if kind is None else Pages(KINDS[kind], findings)
+    if not pages.count:
+        raise InputError(f"the figure {kind!r} does not suit what this study sweeps; these do: {', '.join(page_counts(findings))}")
+    require(1 <= page <= pages.count, "page", f"from 1 to {pages.count}", page)
+    return pages.draw(page)

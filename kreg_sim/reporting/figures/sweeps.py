@@ -1,0 +1,185 @@
+"""Figures against the bandwidth or k."""
+
+import numpy as np
+import pandas as pd
+
+from kreg_sim.analysis.comparisons import method_names
+from kreg_sim.analysis.findings import Findings
+from kreg_sim.analysis.rates import populated
+from kreg_sim.reporting.exports import label
+from kreg_sim.reporting.figures import canvas
+from kreg_sim.reporting.figures.canvas import BIAS, FLOOR, GREY, INK, MSE, TEST_ERROR, VARIANCE, Panel
+from kreg_sim.reporting.figures.facets import METHOD, TUNING, Kind, levels, varying, with_levels
+
+THEORY = {"linewidth": 1.0, "linestyle": "-", "marker": "", "alpha": 0.9, "color": INK, "label": "leading term"}
+BOUND = {"linewidth": 1.3, "linestyle": ":", "marker": "", "color": GREY, "label": "the course's bound"}
+BEST = {"color": INK, "marker": "*", "markersize": 13, "markerfacecolor": "white", "linestyle": "none", "zorder": 5}
+_NOISE_VARIANCE = VARIANCE | {"label": "variance from noise"}
+
+
+def tuned(findings: Findings, least: int = 2) -> pd.DataFrame:
+    """The summary's rows of conditions that sweep a fixed bandwidth or k."""
+    positions = [i for best in findings.bests if len(best.positions) >= least for i in best.positions]
+    return findings.measurements.summary.loc[positions]
+
+
+def tuning_key(rows: pd.DataFrame) -> str:
+    return "bandwidth" if rows["bandwidth"].notna().any() else "k"
+
+
+def _limit_depth(panel: Panel, values: pd.DataFrame, lowest: float, headroom: float = 0.06) -> None:
+    """Fit the y axis to the measured values above `lowest`, whatever theory lines and bands do."""
+    shown = values.to_numpy()[values.to_numpy() > max(lowest, 1e-20)]
+    if len(shown):
+        span = max(shown.max() / shown.min(), 3)
+        panel.ax.set_ylim(shown.min() / span**0.06, shown.max() * span**headroom)
+
+
+def draw_tradeoff(panel: Panel, rows: pd.DataFrame, findings: Findings) -> None:
+    key = tuning_key(rows)
+    panel.axes(key, "squared error", log="xy")
+    if (floor := rows["noise_variance"].iloc[0]) > 0:
+        panel.rule(FLOOR, y=floor, zorder=1)
+    parts = {"bias2": BIAS, "variance": VARIANCE, "mse": MSE, "test_error": TEST_ERROR}
+    for name, style in parts.items():
+        panel.curve(rows[key], rows[name], style, rows[f"{name}_se"])
+    if rows["mse"].notna().any():
+        least = rows.iloc[int(np.nanargmin(rows["mse"]))]
+        panel.curve(least[key], least["mse"], BEST, label="least mse")
+        _limit_depth(panel, rows[list(parts)], least["mse"] / 300)
+
+
+def draw_rates(panel: Panel, rows: pd.DataFrame, findings: Findings) -> None:
+    key, rates, notes = tuning_key(rows), findings.rates, []
+    x = rows[key].to_numpy()
+    panel.axes(key, "squared error", log="xy")
+    for quantity, prefix, style in (("bias2", "bias2", BIAS), ("variance_noise", "variance", _NOISE_VARIANCE)):
+        found = rates[(rates["cell"] == rows.index[0]) & (rates["quantity"] == quantity) & (rates["against"] == key)]
+        if len(found) and (rate := found.iloc[0])["points"]:
+            ends = np.array([rate["fit_from"], rate["fit_to"]])
+            fitted = {"color": style["color"], "linewidth": 11, "alpha": 0.22, "solid_capstyle": "round"}
+            panel.curve(ends, np.exp(rate["intercept"]) * ends ** rate["slope"], fitted, label=f"fit to {style['label'].split()[0]}")
+            verdict = "" if pd.isna(rate["verdict"]) else f", {rate['verdict']}" + f" with {rate['expected']:.3g}" * (rate["verdict"] != "inconclusive")
+            notes.append((f"slope {rate['slope']:.2f}{verdict}".replace("-", "−"), style["color"]))
+        panel.curve(x, rows[quantity], style, rows[f"{quantity}_se"], linestyle="none", markevery=max(1, len(x) // 30))
+        panel.curve(x, rows[f"{prefix}_theory"], THEORY, series=f"{quantity}, leading term")
+        panel.curve(x, rows[f"{prefix}_bound"], BOUND, series=f"{quantity}, bound")
+    _limit_depth(panel, rows[["bias2", "variance_noise"]], rows["mse"].min() * 1e-6, headroom=0.35)
+    panel.note(notes)
+
+
+def draw_local_slopes(panel: Panel, rows: pd.DataFrame, findings: Findings) -> None:
+    key, rates = tuning_key(rows), findings.rates
+    log_x = np.log(rows[key].to_numpy())
+    panel.axes(key, "slope between grid points", log="x")
+    for quantity, style in (("bias2", BIAS), ("variance_noise", _NOISE_VARIANCE)):
+        clear = (rows[quantity] > 3 * rows[f"{quantity}_se"]) & (rows[quantity] > 1e-18)
+        panel.curve(np.exp((log_x[1:] + log_x[:-1]) / 2), np.diff(np.log(rows[quantity].where(clear))) / np.diff(log_x), style)
+        expected = rates.loc[(rates["cell"] == rows.index[0]) & (rates["quantity"] == quantity) & (rates["against"] == key), "expected"]
+        for slope in expected.dropna()[:1]:
+            panel.rule(THEORY, y=slope, label="expected")
+
+
+def _collapse_rows(findings: Findings) -> pd.DataFrame:
+    rows = tuned(findings)
+    rows = rows[rows["variance_theory"].gt(0) & rows["bandwidth"].notna() & (rows["estimator"] != "additive") & populated(rows)]
+    rows = varying(rows, "p", ("n", "bandwidth"))
+    scale = rows["n"] * rows["bandwidth"] ** rows["p"] / rows["sigma"] ** 2
+    rows = rows.assign(scaled=rows["variance_noise"] * scale, error=rows["variance_noise_se"] * scale, limit=rows["variance_theory"] * scale)
+    return with_levels(rows, ["p"], [f"p = {p}" for p in rows["p"]])
+
+
+def _draw_collapse(panel: Panel, rows: pd.DataFrame, findings: Findings) -> None:
+    panel.axes("bandwidth", r"$n\,h^p$ × variance / $\sigma^2$", log="xy")
+    for level, style in levels(rows, "bandwidth"):
+        for _, line in level.groupby("n"):
+            panel.curve(line["bandwidth"], line["scaled"], style, line["error"], series=f"{style['label']}, n = {line['n'].iloc[0]}")
+        panel.curve(level["bandwidth"], level["limit"], THEORY, label="$R(K)$", series=f"{style['label']}, R(K)")
+    _limit_depth(panel, rows[["scaled", "limit"]], 0)
+
+
+def _method_rows(findings: Findings) -> pd.DataFrame:
+    rows = tuned(findings)
+    rows = rows[rows["bandwidth"].notna()]
+    names = method_names([findings.study.cells[i] for i in rows.index])
+    return varying(with_levels(rows, METHOD, names), "level", TUNING)
+
+
+def _draw_methods(panel: Panel, rows: pd.DataFrame, findings: Findings) -> None:
+    panel.axes("bandwidth", "mse", log="xy")
+    for line, style in levels(rows, "bandwidth"):
+        panel.curve(line["bandwidth"], line["mse"], style, line["mse_se"])
+    _limit_depth(panel, rows[["mse"]].clip(upper=rows["mse"].min() * 1000), 0)
+
+
+def _window_rows(findings: Findings) -> pd.DataFrame:
+    rows = tuned(findings)
+    rows = rows[rows["bandwidth"].notna() & (rows["estimator"] != "additive")]
+    # A window's contents do not depend on the truth or the noise.
+    rows = rows.drop(columns=[c for c in rows if c.split(".")[0] in ("truth", "sigma")])
+    rows = varying(rows.drop_duplicates([c for c in rows if c in rows.columns[: rows.columns.get_loc("at") + 1]]), "p", TUNING)  # type: ignore[operator]
+    return with_levels(rows, ["p"], [f"p = {p}" for p in rows["p"]])
+
+
+def _draw_windows(panel: Panel, rows: pd.DataFrame, findings: Findings) -> None:
+    panel.axes("bandwidth", r"effective points, $1/\sum_i l_i^2$", log="xy")
+    for line, style in levels(rows, "bandwidth"):
+        panel.curve(line["bandwidth"], line["effective_points"], style)
+    panel.rule(FLOOR, y=1, label="a single point")
+
+
+def _empty_rows(findings: Findings) -> pd.DataFrame:
+    rows = _window_rows(findings)
+    return rows[rows.groupby(["estimator", "kernel"])["degenerate"].transform("max") > 0.01]
+
+
+def _draw_empty(panel: Panel, rows: pd.DataFrame, findings: Findings) -> None:
+    panel.axes("bandwidth", "share of windows empty or singular", log="x")
+    for line, style in levels(rows, "bandwidth"):
+        panel.curve(line["bandwidth"], line["degenerate"], style)
+    panel.ax.set_ylim(-0.03, 1.03)
+
+
+def _along_x_rows(findings: Findings) -> pd.DataFrame:
+    best = findings.best
+    return best[(best["p"] == 1) & best["at"].isin(["average", "interior"]) & (findings.study.queries > 4) & best["mse"].notna()]
+
+
+def _draw_along_x(panel: Panel, rows: pd.DataFrame, findings: Findings) -> None:
+    row = rows.iloc[0]
+    points = findings.pointwise_of([row["cell"]])
+    panel.axes("$x$", "squared error")
+    for name, style in (("bias2", BIAS), ("variance", VARIANCE)):
+        panel.curve(points["x1"], points[name], style, points[f"{name}_se"])
+    panel.ax.margins(y=0.14)
+    panel.ax.set_ylim(bottom=min(0, points["bias2"].min()))
+    tuning = [f"{symbol} = {label(row[key])}" for key, symbol in zip(TUNING, "hk", strict=True) if pd.notna(row[key])]
+    panel.note([(text, canvas.GREY) for text in tuning])
+
+
+KINDS = {
+    "tradeoff": Kind(
+        "Bias, variance and test error",
+        "Bands are two standard errors. Test error is the noise σ² plus mse. A bias² estimated at or below zero is not drawn.",
+        tuned, TUNING, draw_tradeoff,
+    ),
+    "rates": Kind(
+        "Bias² and variance against the theory",
+        "The broad stroke is the fitted slope, over the range where the law can hold.",
+        lambda findings: tuned(findings, 3), TUNING, draw_rates,
+    ),
+    "local_slopes": Kind(
+        "Local slopes on log-log axes",
+        "Where a curve lies along its expected level, the rate has set in.",
+        lambda findings: tuned(findings, 4), TUNING, draw_local_slopes,
+    ),
+    "methods": Kind("Methods on one bandwidth axis", "The same h smooths differently under each method; compare the minima.", _method_rows, TUNING, _draw_methods),
+    "collapse": Kind(
+        "Variance, scaled by its law",
+        "If variance is σ² R(K) / (n hᵖ), each p gives one flat line for every n. Windows that reach the boundary bend it up.",
+        _collapse_rows, ("n", *TUNING), _draw_collapse,
+    ),
+    "windows": Kind("How many points a window holds", "As p grows, a window must span much of the cube to hold more than one point.", _window_rows, TUNING, _draw_windows),
+    "empty_windows": Kind("How empty the windows get", "Such a fit takes the nearest observation or a lower degree.", _empty_rows, TUNING, _draw_empty),
+    "along_x": Kind("Where the error lies", "Bias² and variance at each x, at the best bandwidth or k.", _along_x_rows, TUNING, _draw_along_x),
+}  # fmt: skip

@@ -1,0 +1,133 @@
+"""What the command prints."""
+
+import io
+import math
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import pandas as pd
+from rich import box
+from rich.console import Console
+from rich.progress import BarColumn, TaskProgressColumn, TimeElapsedColumn, TimeRemainingColumn
+from rich.progress import Progress as Bar
+from rich.table import Table
+from rich.text import Text
+
+from kreg_sim.analysis.findings import Findings
+from kreg_sim.analysis.series import conditions, is_fixed
+from kreg_sim.analysis.tables import label_frame
+from kreg_sim.reporting.exports import headline_rates, plain, readable, telling_keys, verdict_counts
+from kreg_sim.simulation.blocks import plan_blocks
+from kreg_sim.simulation.parts import kernel_of
+from kreg_sim.simulation.preflight import estimate, try_own_functions
+from kreg_sim.simulation.replicates import Job
+from kreg_sim.simulation.runner import Progress
+from kreg_sim.simulation.study import Cell, Study
+from kreg_sim.smoothing.kernel_constants import ball_volume, kernel_constants
+
+_MOST_ROWS, _MOST_RATES, _MOST_STATEMENTS = 60, 24, 6
+_COLOURS = {"agrees": "green", "disagrees": "bold red", "inconclusive": "yellow"}
+
+
+def _console(file: io.StringIO | None = None) -> Console:
+    console = Console(file=file, markup=False, highlight=False, emoji=False, force_jupyter=False)
+    if not console.is_terminal:  # A file has no edge to wrap at.
+        console.width = 400
+    return console
+
+
+def _print_table(console: Console, title: str, table: pd.DataFrame, more: str = "") -> None:
+    shown = Table(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False, collapse_padding=True)
+    for name in table:
+        shown.add_column(Text(str(name)), overflow="fold")
+    for row in table.itertuples(index=False):
+        shown.add_row(*(Text(cell, _COLOURS.get(cell, "")) for cell in row))
+    console.print(f"\n{title}", style="bold")
+    console.print(shown)
+    if more:
+        console.print(more)
+
+
+def _print_findings(console: Console, findings: Findings) -> None:
+    def table(title: str, name: str, **options: bool) -> None:
+        if count := len(getattr(findings, name)):
+            more = f"... and {count - _MOST_ROWS:,} more in {name}.csv" * (count > _MOST_ROWS)
+            _print_table(console, title, readable(findings, name, lambda rows: rows.head(_MOST_ROWS), **options), more)
+
+    console.print(findings.study.question, style="bold")
+    table("Error at the best bandwidth or k (standard errors in brackets)", "best", brief=True)
+    table("Rules against the best fixed value", "selection")
+    if len(headline_rates(findings.rates)):
+        rates = readable(findings, "rates", lambda rows: headline_rates(rows, _MOST_RATES))
+        reasons = {reason: str(mark) for mark, reason in enumerate(dict.fromkeys(filter(None, rates["reason"])), 1)}
+        rates = rates.assign(why=[reasons.get(reason, "") for reason in rates["reason"]]).drop(columns=["reason", "fitted"])
+        lines = [f"  {mark}: {reason}" for reason, mark in reasons.items()] + [f"All slopes, in rates.csv: {verdict_counts(findings.rates)}."]
+        _print_table(console, "Log-log slopes, with 95% intervals", rates if reasons else rates.drop(columns="why"), "\n".join(lines))
+    if findings.bound_statements:
+        console.print("\n" + "\n".join(findings.bound_statements[:_MOST_STATEMENTS]))
+    if findings.warnings:
+        console.print("\n" + "\n".join(f"note: {warning}" for warning in findings.warnings), style="yellow")
+
+
+def show(findings: Findings, folder: Path | None) -> None:
+    console = _console()
+    _print_findings(console, findings)
+    console.print(f"\nResults: {folder}\nOpen {Path(folder or '') / 'report.html'}", soft_wrap=True)
+
+
+def plain_text(findings: Findings) -> str:
+    _print_findings(_console(file := io.StringIO()), findings)
+    return file.getvalue()
+
+
+def _window_points(cell: Cell) -> float:
+    """Expected in a window inside a uniform design; for a kernel with no edge, the effective number."""
+    if cell.kernel is None:
+        return float(cell.tuning or 0)
+    kernel, p = kernel_of(cell.kernel), 1 if cell.estimator.name == "additive" else cell.p
+    volume = ball_volume(p) if math.isfinite(kernel.radius) else 1 / kernel_constants(kernel, p).roughness
+    return cell.n * math.exp(min(0.0, math.log(volume) + p * math.log(float(cell.tuning or 0))))
+
+
+def show_plan(study: Study) -> None:
+    jobs = [Job.of(block, study) for block in plan_blocks(study)]
+    cost, console, groups = estimate(study, jobs, in_memory=False), _console(), conditions(study.cells)
+    try_own_functions(study, jobs)
+    ends = [(study.cells[group[0]], study.cells[group[-1]]) for group in groups[:_MOST_ROWS]]
+    labels = label_frame([first._replace(tuning=first.selector).labels() for first, _ in ends])
+    table = labels[telling_keys(labels) or ["truth", "n", "p"]].map(plain)
+
+    def span(first: object, last: object) -> str:
+        return " to ".join(dict.fromkeys([plain(first), plain(last)]))
+
+    table["cells"] = [str(len(group)) for group in groups[:_MOST_ROWS]]
+    table["bandwidth or k"] = [span(first.tuning, last.tuning) for first, last in ends]
+    table["points per window"] = [span(_window_points(a), _window_points(b)) if is_fixed(a) else "" for a, b in ends]
+    more = f"... and {len(groups) - _MOST_ROWS:,} more" * (len(groups) > _MOST_ROWS)
+    _print_table(console, f"{len(study.cells):,} cells in {len(groups):,} conditions, {study.replicates:,} replicates each", table, more)
+    for reason in list(dict.fromkeys(reason for _, reason in study.skipped))[:10]:
+        console.print(f"Not run: {reason}")
+    seconds = cost.seconds / cost.processes
+    duration = f"{seconds / 3600:.1f} h" if seconds > 5400 else f"{seconds / 60:.0f} min" if seconds > 120 else f"{max(seconds, 0.1):.1f} s"
+    console.print(f"\nEstimated time: about {duration} of simulation on {cost.processes} process{'es' * (cost.processes > 1)}" + ", and more to reach the precision" * bool(study.precision))
+    console.print(f"Estimated memory: {cost.memory_bytes / 2**20:,.0f} MB a process; disk: {cost.disk_bytes / 2**20:,.1f} MB")
+
+
+@contextmanager
+def progress_bar(label: str) -> Iterator[Progress]:
+    """A bar on a terminal; elsewhere a line for each fifth of the work."""
+    console = Console(stderr=True)
+    columns = f"Simulating {label}", BarColumn(), TaskProgressColumn(), TimeElapsedColumn(), TimeRemainingColumn()
+    shown = 0
+    with Bar(*columns, console=console, transient=True, disable=not console.is_terminal, refresh_per_second=4) as bar:
+        task = bar.add_task("", total=None)
+
+        def update(done: float, total: float) -> None:
+            nonlocal shown
+            bar.update(task, completed=done, total=total)
+            if not console.is_terminal and shown != (fifths := int(5 * done / total + 1e-6)):
+                shown = fifths
+                console.print(f"Simulating {label}: {done / total:.0%}")
+
+        yield update

@@ -1,0 +1,123 @@
+"""What `run` and `load` return."""
+
+import time
+from collections.abc import Callable, Iterator
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import pandas as pd
+
+from kreg_sim.analysis.findings import DERIVED, Findings
+from kreg_sim.analysis.tables import Measurements, measure, pointwise_numbers
+from kreg_sim.errors import InputError, unknown
+from kreg_sim.folder import Folder
+from kreg_sim.reporting import exports
+from kreg_sim.simulation.blocks import Block
+from kreg_sim.simulation.draws import replicate_columns
+from kreg_sim.simulation.extension import check_same_experiment
+from kreg_sim.simulation.stores import Store
+from kreg_sim.simulation.study import Study
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+TABLES = ("summary", *DERIVED)
+
+
+class Result(Findings):
+    """The tables of a study: `summary`, `pointwise`, `best`, `rates`, `comparisons`, `selection`, `required_n`.
+
+    >>> import kreg_sim
+    >>> result = kreg_sim.run(truth="sine", n=200, bandwidth=[0.02, 0.05, 0.1], replicates=50)
+    >>> float(result.best["bandwidth"].iloc[0])
+    0.05
+    """
+
+    def __init__(
+        self,
+        study: Study,
+        measurements: Measurements,
+        pointwise_numbers: Callable[[], Iterator[pd.DataFrame]],
+        about: dict[str, Any],
+        blocks: list[Block],
+        store: Store,
+    ) -> None:
+        super().__init__(study, measurements, pointwise_numbers, about)
+        self.blocks, self.store = blocks, store
+        self.folder: Path | None = None
+
+    @classmethod
+    def of_blocks(cls, study: Study, blocks: list[Block], store: Store, about: dict[str, Any]) -> "Result":
+        return cls(study, measure(study, blocks, store), partial(pointwise_numbers, study, blocks, store), about, blocks, store)
+
+    def plot(self, kind: str | None = None, page: int = 1) -> "Figure":
+        """One of `plot_kinds()`, by default the first, as a matplotlib figure to restyle or save."""
+        from kreg_sim.reporting.figures import draw  # matplotlib is slow to import.
+
+        return draw(self, kind, page)
+
+    def plot_kinds(self) -> dict[str, int]:
+        """The kinds of figure that suit what was swept, and how many pages each has."""
+        from kreg_sim.reporting.figures import page_counts
+
+        return page_counts(self)
+
+    def to_latex(self, table: str = "best") -> str:
+        """A table for booktabs, with standard errors in brackets."""
+        if table not in TABLES:
+            raise unknown("table", table, TABLES)
+        return exports.latex_text(self, table)
+
+    def data(self, cell: int = 0, replicate: int = 0) -> pd.DataFrame:
+        """One replicate's x1..xp, truth and y, for a row of the summary."""
+        return pd.DataFrame(replicate_columns(self.study.cell(cell), self.study.seed, replicate))
+
+    def save(self, out: str | Path) -> Path:
+        """Write the result folder, with its report. It must be new or empty, or hold this same study."""
+        folder = Folder(out)
+        with folder.locked():
+            if not folder.has_plan():
+                folder.begin(self.study, self.blocks, self.about)
+                for block in self.blocks:
+                    if moments := self.store.get(block, extendable=True):
+                        folder.store.put(block, moments)
+                self.finish(folder)
+                return folder.path
+            saved, _ = folder.read_plan()
+            is_complete, unfinished = folder.read_about()["status"] == "complete", "unfinished" in self.about
+            if saved.config != self.study.config or is_complete == unfinished:
+                raise InputError(f"{folder.path} holds another result; choose a new folder, or extend that one with run(out=...)")
+            check_same_experiment(saved, self.study)
+            if unfinished:
+                folder.write_tables(self)
+            self.write_report(folder)
+        return folder.path
+
+    def finish(self, folder: Folder) -> None:
+        """Write the tables and the report into a locked folder that holds this result's plan."""
+        started = time.perf_counter()
+        folder.write_tables(self)
+        self.about["status"] = "running" if "unfinished" in self.about else "complete"
+        self.about.setdefault("seconds", {})["tables"] = round(time.perf_counter() - started, 3)
+        folder.write_about(self.about)
+        self.folder = folder.path
+        self.write_report(folder)
+
+    def write_report(self, folder: Folder) -> None:
+        from kreg_sim.reporting.report import write_report
+
+        started, about = time.perf_counter(), folder.read_about()
+        about["figures"] = write_report(self, folder.path, earlier=about.get("figures", []))
+        about.setdefault("seconds", {})["report"] = round(time.perf_counter() - started, 3)
+        folder.write_about(about)
+
+    def __repr__(self) -> str:
+        from kreg_sim.reporting.terminal import plain_text
+
+        return plain_text(self)
+
+    def _repr_html_(self) -> str:
+        from kreg_sim.reporting.report import notebook_html
+
+        return notebook_html(self)

@@ -1,0 +1,146 @@
+"""Where the observations lie. Every built-in design lives on the unit cube."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+import numpy as np
+from numpy.random import Generator
+from scipy import special
+
+from kreg_sim.arrays import Floats
+from kreg_sim.errors import ImpossibleCell, require
+from kreg_sim.scenarios.own import by_name, checked
+
+_OWN_SAMPLE = 20_000
+
+
+def even_points(count: int, p: int) -> Floats:
+    """Midpoints on a line; in more dimensions, the start of one fixed scrambled Sobol sequence."""
+    if p == 1:
+        return (np.arange(count)[:, None] + 0.5) / count
+    from scipy.stats import qmc  # Slow to import, and most studies are on a line.
+
+    return qmc.Sobol(p, rng=0).random_base2((count - 1).bit_length())[:count]
+
+
+@dataclass(frozen=True)
+class Design:
+    """Uniform on the cube, redrawn for each replicate."""
+
+    fixed: ClassVar[bool] = False
+    flat: ClassVar[bool] = True
+
+    def check(self, n: int, p: int) -> None:
+        pass
+
+    def draw(self, rng: Generator, n: int, p: int) -> Floats:
+        return rng.random((n, p))
+
+    def from_uniform(self, u: Floats) -> Floats:
+        return u
+
+    def density(self, x: Floats) -> Floats:
+        """For x (..., p) in the cube."""
+        return np.ones(x.shape[:-1])
+
+    def typical_points(self, count: int, p: int, interior: bool = False) -> Floats:
+        """Points whose mean stands for an average over the design, or over its central half."""
+        u = even_points(count, p)
+        return self.from_uniform(0.25 + u / 2 if interior else u)
+
+
+@dataclass(frozen=True)
+class Grid(Design):
+    fixed = True
+
+    def check(self, n: int, p: int) -> None:
+        side = max(2, round(n ** (1 / p))) if n > 1 else 1
+        if side**p != n:
+            raise ImpossibleCell(f"the grid design needs n = m^p, got n={n} at p={p}; {side**p} would do")
+
+    def draw(self, rng: Generator, n: int, p: int) -> Floats:
+        side = round(n ** (1 / p))
+        return (np.arange(n)[:, None] // side ** np.arange(p)[::-1] % side + 0.5) / side
+
+
+@dataclass(frozen=True)
+class Beta(Design):
+    a: float
+    b: float
+    flat = False
+
+    def __post_init__(self) -> None:
+        require(min(self.a, self.b) > 0, "design.beta.a and b", "positive", min(self.a, self.b))
+
+    def draw(self, rng: Generator, n: int, p: int) -> Floats:
+        return rng.beta(self.a, self.b, (n, p))
+
+    def from_uniform(self, u: Floats) -> Floats:
+        return special.betaincinv(self.a, self.b, u)
+
+    def density(self, x: Floats) -> Floats:
+        return (x ** (self.a - 1) * (1 - x) ** (self.b - 1) / special.beta(self.a, self.b)).prod(axis=-1)
+
+
+@dataclass(frozen=True)
+class Correlated(Design):
+    """Uniform margins joined by a Gaussian copula with one correlation between every pair."""
+
+    correlation: float
+    flat = False
+
+    def __post_init__(self) -> None:
+        require(0 <= self.correlation < 1, "design.correlated.correlation", "at least 0 and below 1", self.correlation)
+
+    def _variances(self, p: int) -> tuple[float, float]:
+        """Along the diagonal, and across it."""
+        return 1 + (p - 1) * self.correlation, 1 - self.correlation
+
+    def _mix(self, z: Floats) -> Floats:
+        along, across = np.sqrt(self._variances(z.shape[1]))
+        return special.ndtr(across * z + (along - across) * z.mean(axis=1, keepdims=True))
+
+    def draw(self, rng: Generator, n: int, p: int) -> Floats:
+        return self._mix(rng.standard_normal((n, p)))
+
+    def from_uniform(self, u: Floats) -> Floats:
+        return self._mix(special.ndtri(u))
+
+    def density(self, x: Floats) -> Floats:
+        z, p = special.ndtri(x), x.shape[-1]
+        along, across = self._variances(p)
+        whole, diagonal = (z**2).sum(axis=-1), p * z.mean(axis=-1) ** 2
+        exponent = whole - diagonal / along - (whole - diagonal) / across
+        return np.exp(exponent / 2) / np.sqrt(along * across ** (p - 1))
+
+
+@dataclass(frozen=True, eq=False)
+class OwnDesign(Design):
+    """function(rng, n, p) returns the (n, p) observations."""
+
+    name: str
+    function: Callable[..., Any]
+    flat = False
+    # Caches must never take one function for another.
+    __eq__ = object.__eq__
+    __hash__ = object.__hash__
+
+    def draw(self, rng: Generator, n: int, p: int) -> Floats:
+        return checked(f"design {self.name}", lambda: by_name(self.function, rng=rng, n=n, p=p), (n, p))
+
+    def density(self, x: Floats) -> Floats:
+        return np.full(x.shape[:-1], np.nan)
+
+    def typical_points(self, count: int, p: int, interior: bool = False) -> Floats:
+        rng = np.random.default_rng(0)
+        sample = self.draw(rng, max(_OWN_SAMPLE, 2 * count), p)
+        if p == 1:
+            return np.quantile(sample, Design().typical_points(count, 1, interior))
+        if interior:
+            remoteness = np.abs(sample.argsort(axis=0).argsort(axis=0) - len(sample) / 2).max(axis=1)
+            sample = sample[remoteness <= np.median(remoteness)]
+        return rng.choice(sample, count, replace=False)
+
+
+DESIGNS: dict[str, Callable[..., Design]] = {"uniform": Design, "grid": Grid, "beta": Beta, "correlated": Correlated}

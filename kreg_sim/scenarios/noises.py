@@ -1,0 +1,75 @@
+"""Noise of unit variance; a study multiplies it by sigma."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+import numpy as np
+from numpy.random import Generator
+
+from kreg_sim.arrays import Floats
+from kreg_sim.errors import require
+from kreg_sim.scenarios.own import by_name, checked
+
+
+@dataclass(frozen=True)
+class Noise:
+    """Independent standard normal."""
+
+    constant_variance: ClassVar[bool] = True
+
+    def draw(self, rng: Generator, x: Floats) -> Floats:
+        return rng.standard_normal(len(x))
+
+    def variance(self, x: Floats) -> Floats:
+        """For x (..., p)."""
+        return np.ones(x.shape[:-1])
+
+
+@dataclass(frozen=True)
+class StudentT(Noise):
+    df: float
+
+    def __post_init__(self) -> None:
+        require(self.df > 2, "noise.student_t.df", "above 2, for a finite variance", self.df)
+
+    def draw(self, rng: Generator, x: Floats) -> Floats:
+        return rng.standard_t(self.df, len(x)) * np.sqrt(1 - 2 / self.df)
+
+
+@dataclass(frozen=True)
+class Heteroskedastic(Noise):
+    """Normal, with variance 1 + slope (x_1 - 1/2)."""
+
+    slope: float
+    constant_variance = False
+
+    def __post_init__(self) -> None:
+        require(abs(self.slope) < 2, "noise.heteroskedastic.slope", "between -2 and 2", self.slope)
+
+    def draw(self, rng: Generator, x: Floats) -> Floats:
+        return rng.standard_normal(len(x)) * np.sqrt(self.variance(x))
+
+    def variance(self, x: Floats) -> Floats:
+        return 1 + self.slope * (np.clip(x[..., 0], 0, 1) - 0.5)
+
+
+class UnknownNoise(Noise):
+    constant_variance = False
+
+    def variance(self, x: Floats) -> Floats:
+        return np.full(x.shape[:-1], np.nan)
+
+
+@dataclass(frozen=True)
+class OwnNoise(UnknownNoise):
+    """function(rng, x) returns one value for each row. Its covariance is unknown, so it is always drawn."""
+
+    name: str
+    function: Callable[..., Any]
+
+    def draw(self, rng: Generator, x: Floats) -> Floats:
+        return checked(f"noise {self.name}", lambda: by_name(self.function, rng=rng, x=x.copy()), (len(x),))
+
+
+NOISES: dict[str, Callable[..., Noise]] = {"gaussian": Noise, "student_t": StudentT, "heteroskedastic": Heteroskedastic}

@@ -1,0 +1,173 @@
+"""True regression functions. Each takes p, the design and its own parameters, and gives a `Truth`."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from math import inf, pi, sqrt
+from typing import Any, Literal
+
+import numpy as np
+
+from kreg_sim.arrays import Floats
+from kreg_sim.errors import ImpossibleCell, require
+from kreg_sim.scenarios.designs import Design
+from kreg_sim.scenarios.own import checked
+
+Function = Callable[[Floats], Floats]
+CENTRE = 0.5
+_SCALING_POINTS = 2**15
+
+
+@dataclass(frozen=True)
+class Truth:
+    function: Function  # (n, p) to (n,)
+    lipschitz: float = inf  # on the unit cube, in the Euclidean norm
+    # smooth: twice differentiable; inside: the same, except on the cube's faces; cone: except at its centre;
+    # rough: Lipschitz, and no smoother at any scale of interest.
+    smoothness: Literal["smooth", "inside", "cone", "rough", "unknown"] = "smooth"
+    additive: bool = False
+
+
+TRUTHS: dict[str, Callable[..., Truth]] = {}
+
+
+def _built_in(definition: Callable[..., Truth]) -> Callable[..., Truth]:
+    TRUTHS[definition.__name__] = definition
+    return definition
+
+
+def own_truth(name: str, function: Callable[..., Any]) -> Truth:
+    return Truth(lambda x: checked(f"truth {name}", lambda: function(x.copy()), (len(x),)), smoothness="unknown")
+
+
+def _across_axes(curve: Function) -> Function:
+    """sum_j curve(x_j) / sqrt(p), which keeps the curve's variance and Lipschitz constant."""
+    return lambda x: curve(x) @ np.full(x.shape[1], 1 / sqrt(x.shape[1]))
+
+
+def _squared_radius(x: Floats) -> Floats:
+    offsets = x - CENTRE
+    return np.einsum("ij,ij->i", offsets, offsets)
+
+
+def _deviation(function: Function, p: int, design: Design, if_flat: float) -> float:
+    return if_flat if design.flat else float(function(design.typical_points(_SCALING_POINTS, p)).std())
+
+
+def _needs(p: int, least: int, what: str) -> None:
+    if p < least:
+        raise ImpossibleCell(f"{what} needs p of at least {least}, got p={p}")
+
+
+@_built_in
+def constant(p: int, design: Design, value: float) -> Truth:
+    return Truth(lambda x: np.full(len(x), float(value)), 0.0, additive=True)
+
+
+@_built_in
+def linear(p: int, design: Design) -> Truth:
+    return Truth(_across_axes(lambda x: x), 1.0, additive=True)
+
+
+@_built_in
+def sine(p: int, design: Design, frequency: float) -> Truth:
+    return Truth(_across_axes(lambda x: np.sin(2 * pi * frequency * x)), 2 * pi * abs(frequency), additive=True)
+
+
+@_built_in
+def exponential(p: int, design: Design) -> Truth:
+    return Truth(_across_axes(np.exp), np.e, additive=True)
+
+
+@_built_in
+def cone(p: int, design: Design) -> Truth:
+    return Truth(lambda x: np.sqrt(_squared_radius(x)), 1.0, "cone")
+
+
+@_built_in
+def bowl(p: int, design: Design) -> Truth:
+    return Truth(lambda x: 2 * _squared_radius(x), 2 * sqrt(p), additive=True)
+
+
+@_built_in
+def bump(p: int, design: Design, sharpness: float) -> Truth:
+    require(sharpness > 0, "truth.bump.sharpness", "positive", sharpness)
+    return Truth(lambda x: np.exp(-sharpness * _squared_radius(x)), sqrt(2 * sharpness / np.e), additive=p == 1)
+
+
+@_built_in
+def step(p: int, design: Design) -> Truth:
+    return Truth(lambda x: (x[:, 0] > CENTRE) * 1.0, smoothness="unknown")
+
+
+@_built_in
+def doppler(p: int, design: Design) -> Truth:
+    return Truth(_across_axes(lambda x: np.sqrt(x * (1 - x)) * np.sin(2.1 * pi / (x + 0.05))), smoothness="inside")
+
+
+@_built_in
+def weierstrass(p: int, design: Design) -> Truth:
+    terms = 12
+
+    def curve(x: Floats) -> Floats:
+        wave, total = np.exp(2j * pi * x), np.zeros(x.shape)
+        for j in range(terms):
+            total += wave.real / 2**j
+            wave *= wave
+        return total
+
+    return Truth(_across_axes(curve), 2 * pi * terms, "rough")
+
+
+@_built_in
+def cubic(p: int, design: Design) -> Truth:
+    return Truth(lambda x: 4 * x[:, 0] ** 3, 12.0, additive=True)
+
+
+@_built_in
+def ripple(p: int, design: Design) -> Truth:
+    return Truth(_across_axes(lambda x: np.sin(3 * x) * np.cos(60 * x)), 60.0, additive=True)
+
+
+@_built_in
+def logarithm(p: int, design: Design) -> Truth:
+    return Truth(_across_axes(lambda x: np.log1p(3 * x)), 3.0, additive=True)
+
+
+@_built_in
+def sparse(p: int, design: Design, relevant: int) -> Truth:
+    require(relevant == int(relevant) >= 1, "truth.sparse.relevant", "a whole number from 1", relevant)
+    _needs(p, relevant, f"the sparse truth with {relevant} relevant columns")
+    waves = _across_axes(lambda x: np.sin(2 * pi * x))
+    scale = 1 / _deviation(lambda x: waves(x[:, : int(relevant)]), p, design, if_flat=sqrt(0.5))
+    return Truth(lambda x: scale * waves(x[:, : int(relevant)]), 2 * pi * scale, additive=True)
+
+
+@_built_in
+def additive(p: int, design: Design) -> Truth:
+    return sparse(p, design, relevant=p)
+
+
+@_built_in
+def interaction(p: int, design: Design, share: float) -> Truth:
+    require(0 <= share <= 1, "truth.interaction.share", "between 0 and 1", share)
+    main = additive(p, design)
+    if share == 0:
+        return main
+    _needs(p, 2, "an interaction")
+
+    def product(x: Floats) -> Floats:
+        return np.cos(pi * x[:, 0]) * np.cos(pi * x[:, 1])
+
+    a, b = sqrt(1 - share), sqrt(share) / _deviation(product, p, design, if_flat=0.5)
+    scale = 1 / _deviation(lambda x: a * main.function(x) + b * product(x), p, design, if_flat=1.0)
+    return Truth(lambda x: scale * (a * main.function(x) + b * product(x)), scale * (a * main.lipschitz + b * pi))
+
+
+@_built_in
+def friedman(p: int, design: Design) -> Truth:
+    _needs(p, 5, "Friedman's function")
+
+    def function(x: Floats) -> Floats:
+        return 10 * np.sin(pi * x[:, 0] * x[:, 1]) + 20 * (x[:, 2] - 0.5) ** 2 + 10 * x[:, 3] + 5 * x[:, 4]
+
+    return Truth(function, sqrt(2 * (10 * pi) ** 2 + 20**2 + 10**2 + 5**2))

@@ -1,0 +1,1 @@
+"""From a study to the moments of its errors: cells, blocks, replicates on joblib, and checkpoints."""
