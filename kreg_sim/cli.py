@@ -158,7 +158,7 @@ def _figures(arguments: argparse.Namespace) -> int:
     from kreg_sim.folder import fresh_folder
 
     names, overrides = _split(arguments.words)
-    page = draw_gallery(names, overrides, lambda: arguments.out or fresh_folder(RESULTS, "figures"), arguments.config_dir, print)
+    page = draw_gallery(names, overrides, arguments.out, lambda: fresh_folder(RESULTS, "figures"), arguments.config_dir, print)
     print(f"Gallery: {page}")
     return DONE
 

@@ -31,7 +31,7 @@ from kreg_sim.simulation.study import Study
 FORMAT = 1
 _LOCK = ".kreg-sim.lock"
 # What a folder may hold and still count as empty.
-_LITTER = {_LOCK, f"run.json{PARTIAL}", ".DS_Store", "Thumbs.db", "desktop.ini"}
+LITTER = {_LOCK, f"run.json{PARTIAL}", ".DS_Store", "Thumbs.db", "desktop.ini"}
 _MEASURED = ("summary", "failures", "choices", "curves")
 _ALWAYS_WRITTEN = ("summary", "rates", "best")
 _DAMAGE = (OSError, ValueError, KeyError, TypeError, IndexError, AttributeError, EOFError, BadZipFile)
@@ -77,7 +77,7 @@ class Folder:
     def is_empty(self) -> bool:
         if self.path.exists() and not self.path.is_dir():
             raise InputError(f"{self.path} is a file, not a folder")
-        return not self.path.exists() or {path.name for path in self.path.iterdir()} <= _LITTER
+        return not self.path.exists() or {path.name for path in self.path.iterdir()} <= LITTER
 
     def read_about(self) -> dict[str, Any]:
         if not (self.path / "run.json").is_file():

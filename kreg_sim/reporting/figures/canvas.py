@@ -77,6 +77,10 @@ class Sheet(Figure):
         self.savefig(buffer := io.BytesIO(), format="png", dpi=DPI, metadata={"Software": None}, pil_kwargs={"compress_level": 3})
         return buffer.getvalue()
 
+    def pdf(self) -> bytes:
+        self.savefig(buffer := io.BytesIO(), format="pdf", metadata={"CreationDate": None})
+        return buffer.getvalue()
+
     _repr_png_ = png
 
 
@@ -132,10 +136,10 @@ class Panel:
             if len(marks) == 1 or np.diff(places).min() > np.ptp(places) * 0.027 * len(f"{marks[-1]:g}"):
                 self.ax.xaxis.set_major_locator(FixedLocator(marks.tolist()))
 
-    def note(self, lines: Sequence[tuple[str, str]]) -> None:
+    def note(self, lines: Sequence[tuple[str, str]], size: float = 9.5) -> None:
         """Coloured lines of text in the top left corner, which the caller keeps free."""
         for row, (text, colour) in enumerate(lines):
-            self.ax.annotate(text, (0, 1), (6, -3 - 13 * row), "axes fraction", "offset points", color=colour, fontsize=9.5, va="top")
+            self.ax.annotate(text, (0, 1), (6, -3 - 1.4 * size * row), "axes fraction", "offset points", color=colour, fontsize=size, va="top")
 
 
 class _RoundLogLocator(Locator):

@@ -1,0 +1,4 @@
+# kreg-sim figures kernels
+question: Three kernels
+kernel: [box, gaussian, epanechnikov]
+bandwidth: 1

@@ -1,0 +1,178 @@
+"""Figures of single fits."""
+
+import numpy as np
+from numpy.polynomial import Chebyshev
+
+from kreg_sim.config import values
+from kreg_sim.course.setup import LINE, Setup, method_title
+from kreg_sim.reporting.figures.canvas import DATA, FIT, GREY, INK, TRUTH, VARIANCE, Panel, level_style, literal
+from kreg_sim.simulation.methods import AdditiveMethod, method_of
+from kreg_sim.simulation.parts import design_of, kernel_of, noise_of
+from kreg_sim.simulation.study import Cell
+from kreg_sim.smoothing.additive import Additive
+from kreg_sim.smoothing.kernel_constants import kernel_constants
+from kreg_sim.smoothing.kernels import Kernel
+from kreg_sim.smoothing.rules.additive_gcv import choose_additive_bandwidths
+
+WINDOW = {"color": "#E69F00", "linewidth": 1.2}
+QUERY = {"color": GREY, "linestyle": ":", "linewidth": 1.3, "label": "query"}
+
+
+def _kernel_and_h(setup: Setup, cell: Cell) -> tuple[Kernel, float]:
+    setup.need(cell.kernel is not None and isinstance(cell.tuning, float), "a kernel estimator and numbers for bandwidth")
+    assert cell.kernel is not None
+    return kernel_of(cell.kernel), float(cell.tuning or 0)
+
+
+def _point(setup: Setup, cell: Cell) -> float:
+    setup.need(isinstance(cell.at, tuple), "a point for at")
+    return float(cell.at[0])
+
+
+def kernels(setup: Setup) -> list[Panel]:
+    u = np.linspace(-3, 3, 1201)
+    with setup.sheet(len(setup.study.cells), keys=(), sharey=True) as panels:
+        for panel, cell in zip(panels, setup.study.cells, strict=True):
+            kernel, h = _kernel_and_h(setup, cell)
+            panel.axes("$u$", "$K(u)$" if h == 1 else f"$K(u/h)/h$,  $h$ = {h:g}")
+            panel.curve(u * h, kernel(u) / h, FIT, label=None, series=kernel.name)
+            panel.ax.fill_between(u * h, kernel(u) / h, color=FIT["color"], alpha=0.15, linewidth=0)
+            panel.ax.set_title(literal(kernel.name.capitalize()))
+    return panels
+
+
+def bell_curves(setup: Setup) -> list[Panel]:
+    cells, captions = setup.study.cells, setup.options["captions"]
+    with setup.sheet(len(cells), ("n", "sigma", "kernel"), sharey=True) as panels:
+        for position, (panel, cell) in enumerate(zip(panels, cells, strict=True)):
+            kernel, h = _kernel_and_h(setup, cell)
+            setup.scatter(panel, cell, f"$h$ = {h:g}" + (f": {literal(captions[position])}" if len(captions) == len(cells) else ""))
+            y = setup.sample(cell)[1]
+            for centre in (values.number("figure.centres", value) for value in setup.options["centres"]):
+                bell = y.min() - 0.3 * np.ptp(y) + 0.3 * np.ptp(y) * kernel.shape(np.abs(LINE - centre) / h)
+                panel.curve(LINE, bell, WINDOW, label="the kernel", series=f"kernel at {centre:g}")
+                panel.ax.fill_between(LINE, y.min() - 0.3 * np.ptp(y), bell, color=WINDOW["color"], alpha=0.2, linewidth=0)
+            panel.curve(LINE, setup.fit(cell, LINE), FIT)
+    return panels
+
+
+def polynomials(setup: Setup) -> list[Panel]:
+    cell = setup.study.cells[0]
+    degrees = [values.whole(0, min(cell.n - 1, 40))("figure.degrees", value) for value in setup.options["degrees"]]
+    (x, y), typical = setup.sample(cell), design_of(cell.design).typical_points(2000, 1)
+    places = np.concatenate([LINE, x[:, 0], typical[:, 0]])
+    fits = {"linear" if degree == 1 else f"polynomial of degree {degree}": Chebyshev.fit(x[:, 0], y, degree)(places) for degree in degrees}
+    fits[method_title(cell)] = setup.fit(cell, places)
+    floor = cell.sigma**2 * np.nan_to_num(noise_of(cell.noise).variance(typical), nan=1).mean()
+    with setup.sheet(len(fits), sharey=True) as panels:
+        for panel, (title, fit) in zip(panels, fits.items(), strict=True):
+            along, at_data, at_typical = np.split(fit, [len(LINE), len(LINE) + cell.n])
+            training, test = np.mean((y - at_data) ** 2), floor + np.mean((at_typical - setup.truth(cell, typical)) ** 2)
+            setup.scatter(panel, cell, title)
+            panel.curve(LINE, along, FIT)
+            panel.ax.set_ylim(y.min() - 0.15 * np.ptp(y), y.max() + 0.15 * np.ptp(y))
+            for name, error in (("training error", training), ("test error", test)):
+                panel.record(name, y=error)
+            panel.note([(f"training error {training:.3g}", GREY), (f"test error {test:.3g}", INK)], size=11.5)
+    return panels
+
+
+def draw_weights(panel: Panel, x: np.ndarray, weights: np.ndarray, style: dict[str, object]) -> None:
+    panel.ax.vlines(x, 0, weights, color=str(style["color"]), linewidth=1, alpha=0.6)
+    panel.curve(x, weights, style, linestyle="none", markevery=1)
+    panel.ax.axhline(0, color=GREY, linewidth=0.6, zorder=0)
+
+
+def weights(setup: Setup) -> list[Panel]:
+    with setup.sheet(len(setup.study.cells), ("n",), sharey=True) as panels:
+        for panel, cell in zip(panels, setup.study.cells, strict=True):
+            panel.axes("$x_i$", "weight $w(x, x_i)$")
+            draw_weights(panel, setup.sample(cell)[0][:, 0], setup.weights(cell, _point(setup, cell)), level_style(0) | {"series": "weight"})
+            panel.rule(QUERY, x=_point(setup, cell), label=f"query $x$ = {_point(setup, cell):g}")
+            panel.ax.set_title(method_title(cell))
+    return panels
+
+
+def neighbours(setup: Setup) -> list[Panel]:
+    fine = np.linspace(0, 1, 2001)
+    with setup.sheet(len(setup.study.cells), sharey=True) as panels:
+        for panel, cell in zip(panels, setup.study.cells, strict=True):
+            setup.scatter(panel, cell, method_title(cell) + (f", {literal(cell.kernel.name)}" if cell.kernel else ""))
+            (x, y), share = setup.sample(cell), setup.weights(cell, _point(setup, cell))
+            used = np.abs(share) > 1e-3 * np.abs(share).max()
+            panel.curve(x[used, 0], y[used], WINDOW, marker="o", linestyle="none", markevery=1, label="used at the query")
+            panel.rule(QUERY, x=_point(setup, cell))
+            panel.curve(fine, setup.fit(cell, fine), FIT, linewidth=1.9)
+    return panels
+
+
+def equivalent_kernels(setup: Setup) -> list[Panel]:
+    cells = setup.study.cells
+    first, first_h = _kernel_and_h(setup, cells[0])
+    with setup.sheet(2) as panels:
+        shapes, fits = panels
+        shapes.axes("$x_i - x$", "$K((x_i - x)/h)/h$")
+        shapes.ax.set_title("The kernels")
+        setup.scatter(fits, cells[0], "Their fits")
+        offsets = np.linspace(-4, 4, 801) * first_h * np.sqrt(max(kernel_constants(first, 1).second_moment, 0.1))
+        for position, cell in enumerate(cells):
+            kernel, _ = _kernel_and_h(setup, cell)
+            setup.need(kernel_constants(kernel, 1).second_moment > 1e-6, "kernels with a positive second moment")
+            h = first_h * kernel_constants(kernel, 1).canonical_bandwidth(1) / kernel_constants(first, 1).canonical_bandwidth(1)
+            style = level_style(position) | {"marker": "", "linewidth": 2.2, "label": f"{literal(kernel.name)}, $h$ = {h:.3g}"}
+            shapes.curve(offsets, kernel(offsets / h) / h, style)
+            fits.curve(LINE, setup.fit(cell._replace(tuning=h), LINE), style)
+    return panels
+
+
+def replicates(setup: Setup) -> list[Panel]:
+    count = values.whole(1, 200)("figure.fits", setup.options["fits"][0])
+    setup.need(setup.distinct("at") == ["average"], "at=average")
+    with setup.sheet(len(setup.study.cells), ("n", "sigma", "kernel"), sharey=True) as panels:
+        for position, (panel, cell) in enumerate(zip(panels, setup.study.cells, strict=True)):
+            points, row = setup.result.pointwise_of([position]), setup.result.summary.iloc[position]
+            x = points["x1"].to_numpy()
+            panel.axes("$x$", "fit")
+            for replicate in range(count):
+                style = {"color": VARIANCE["color"], "linewidth": 0.7, "alpha": 0.3, "label": f"{count} of the fits"}
+                panel.curve(x, setup.fit(cell, x, replicate), style, series=f"replicate {replicate}")
+            panel.curve(x, points["mean_fit"], FIT, linewidth=3, label=f"mean of {row['replicates']:,} fits")
+            panel.curve(x, points["true_value"], TRUTH)
+            panel.ax.set_title(f"{method_title(cell)}\nbias² {row['bias2']:.2g}, variance {row['variance']:.2g}")
+    return panels
+
+
+def surface(setup: Setup) -> list[Panel]:
+    cells = setup.study.cells
+    methods = [method_of(cell.estimator, cell.kernel) for cell in cells]
+    setup.need(len(cells) == 2 and isinstance(methods[1], AdditiveMethod), "one kernel fit and then one additive fit")
+    assert isinstance(methods[1], AdditiveMethod)
+    axis, (x, y) = (np.arange(60) + 0.5) / 60, setup.sample(cells[0])
+    grid = np.stack(np.meshgrid(axis, axis), axis=-1).reshape(-1, 2)
+    truth = setup.truth(cells[0], grid)
+    surfaces = {"truth, with the data": truth}
+    for cell in cells:
+        fit = setup.fit(cell, grid)
+        surfaces[f"{method_title(cell)}\nmean squared error {np.mean((fit - truth) ** 2):.2g}"] = fit
+    smoother, tuning = methods[1].smoother, cells[1].tuning
+    bandwidths = [c.value for c in choose_additive_bandwidths(smoother, x, y)] if cells[1].selector else [tuning, tuning]
+    (fit,) = Additive(smoother, x, np.array(bandwidths)).fit(y[None])
+    components, _ = fit.components_at(np.column_stack([axis, axis]))
+    everything = np.concatenate(list(surfaces.values()))
+    levels = np.linspace(everything.min() - 1e-9, everything.max() + 1e-9, 15)
+    with setup.sheet(5) as panels:
+        for panel, (title, heights) in zip(panels[:3], surfaces.items(), strict=True):
+            panel.axes("$x_1$", "$x_2$")
+            filled = panel.ax.contourf(axis, axis, heights.reshape(60, 60), levels=levels, cmap="viridis")
+            panel.record("surface", x=grid[:, 0], y=grid[:, 1], z=heights)
+            panel.ax.set(title=title, xlim=axis[[0, -1]], ylim=axis[[0, -1]])
+        panels[0].curve(x[:, 0], x[:, 1], {"color": "white", "marker": ".", "markersize": 3, "linestyle": "none", "markevery": 1}, series="data")
+        panels[0].sheet.colorbar(filled, ax=panels[2].ax, format="%.1f")
+        for j, panel in enumerate(panels[3:]):
+            panel.axes(f"$x_{j + 1}$", f"$f_{j + 1}$")
+            panel.curve(x[:, j], fit.residuals + fit.components[j], DATA, markevery=1, markersize=3, label="partial residuals")
+            main_effect = truth.reshape(60, 60).mean(axis=j)
+            panel.curve(axis, main_effect - np.interp(x[:, j], axis, main_effect).mean(), TRUTH, label="true main effect")
+            panel.curve(axis, components[j], FIT, label="component")
+            panel.ax.set_title(f"additive component {j + 1}, $h$ = {bandwidths[j]:.2g}")
+    return panels

@@ -1,0 +1,87 @@
+"""What a course figure is drawn from: a study, one sample of it, and its results."""
+
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from kreg_sim.api import run_study
+from kreg_sim.arrays import Floats
+from kreg_sim.errors import InputError
+from kreg_sim.reporting.exports import label
+from kreg_sim.reporting.figures.canvas import DATA, TRUTH, Panel, literal, sheet_of
+from kreg_sim.reporting.figures.facets import spelled
+from kreg_sim.result import Result
+from kreg_sim.simulation.draws import ESTIMATOR, Streams, replicate_columns
+from kreg_sim.simulation.methods import method_of
+from kreg_sim.simulation.parts import truth_of
+from kreg_sim.simulation.study import Cell, Study
+from kreg_sim.smoothing.smoothed import Samples
+
+LINE = np.linspace(0, 1, 401)
+MOST_PANELS = 6
+_NAMES = {"nw": "Nadaraya-Watson", "knn": "nearest neighbours", "linear": "linear regression", "additive": "additive model"}
+
+
+@dataclass(frozen=True)
+class Setup:
+    name: str
+    study: Study
+    options: dict[str, list[Any]]  # the config's `figure` entry
+
+    @cached_property
+    def result(self) -> Result:
+        result = run_study(self.study, None)
+        if len(result.failures):
+            raise InputError(result.failures["message"].iloc[0])
+        return result
+
+    def distinct(self, key: str) -> list[Any]:
+        return list(dict.fromkeys(getattr(cell, key) for cell in self.study.cells))
+
+    def need(self, condition: bool, what: str) -> None:
+        if not condition:
+            raise InputError(f"the figure {self.name} needs {what}")
+
+    def sheet(self, count: int, keys: tuple[str, ...] = ("n", "sigma"), **layout: Any) -> AbstractContextManager[list[Panel]]:
+        labels = self.study.cells[0].labels()
+        return sheet_of(self.study.question, spelled({key: labels.get(key) for key in keys}, brief=True), count, **layout)
+
+    def sample(self, cell: Cell, replicate: int = 0) -> tuple[Floats, Floats]:
+        columns = replicate_columns(cell, self.study.seed, replicate)
+        return np.column_stack([columns[f"x{axis + 1}"] for axis in range(cell.p)]), columns["y"]
+
+    def truth(self, cell: Cell, queries: Floats) -> Floats:
+        return truth_of(cell.truth, cell.design, cell.p).function(queries.reshape(-1, cell.p))
+
+    def fit(self, cell: Cell, queries: Floats, replicate: int = 0) -> Floats:
+        (x, y), method = self.sample(cell, replicate), method_of(cell.estimator, cell.kernel)
+        queries = queries.reshape(-1, cell.p)
+        if method.linear and not cell.selector:
+            return method.smooth(Samples.single(x, y), queries, [cell.tuning], None).fit.ravel()
+        rng = Streams(self.study.seed, cell.n, cell.p).generator(replicate, ESTIMATOR)
+        return method.predict(x, y, queries, cell.tuning, rng).values
+
+    def weights(self, cell: Cell, query: float) -> Floats:
+        """The weight on each observation: the fit to each unit response in turn."""
+        method = method_of(cell.estimator, cell.kernel)
+        self.need(method.linear and not cell.selector and cell.n <= 2000, "a linear smoother with a fixed tuning, and n up to 2000")
+        samples = Samples.single(self.sample(cell)[0], np.eye(cell.n))
+        return method.smooth(samples, np.array([[query]]), [cell.tuning], None).fit.ravel()
+
+    def scatter(self, panel: Panel, cell: Cell, title: str) -> None:
+        """The first sample, and the truth."""
+        x, y = self.sample(cell)
+        panel.axes("$x$", "$y$")
+        panel.curve(x[:, 0], y, DATA, markevery=1)
+        panel.curve(LINE, self.truth(cell, LINE), TRUTH)
+        panel.ax.set_title(title)
+
+
+def method_title(cell: Cell) -> str:
+    name = _NAMES.get(cell.estimator.name, cell.estimator.name.replace("_", " "))
+    symbol = "k" if cell.tuning_key == "k" else "h"
+    tuning = "" if cell.tuning is None else f", ${symbol}$ by {cell.selector}" if cell.selector else f", ${symbol}$ = {label(cell.tuning)}"
+    return literal(name) + tuning
