@@ -16,6 +16,14 @@ class RunStopped(RuntimeError):
     """A run could not go on, through no fault of its input. What was finished is saved."""
 
 
+class DegenerateFitWarning(UserWarning):
+    """Some windows were empty, or too sparse for the degree asked for."""
+
+
+class SearchLimitWarning(UserWarning):
+    """A bandwidth rule stopped at a limit of its search."""
+
+
 def unknown(what: str, name: object, known: Iterable[str]) -> InputError:
     """The error for a name that is not among `known`."""
     names = list(known)

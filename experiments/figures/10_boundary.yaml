@@ -1,5 +1,5 @@
 # kreg-sim figures boundary
-question: At the boundary the weights are lopsided, and a local line repairs the bias (after ESL 6.3)
+question: Lopsided weights bias the boundary; a local line repairs it (after ESL 6.3)
 truth.sine.frequency: 0.6366197723675814  # sin(4x)
 n: 100
 sigma: 0.3333333333333333

@@ -160,7 +160,7 @@ def surface(setup: Setup) -> list[Panel]:
     components, _ = fit.components_at(np.column_stack([axis, axis]))
     everything = np.concatenate(list(surfaces.values()))
     levels = np.linspace(everything.min() - 1e-9, everything.max() + 1e-9, 15)
-    with setup.sheet(5) as panels:
+    with setup.sheet(6) as panels:
         for panel, (title, heights) in zip(panels[:3], surfaces.items(), strict=True):
             panel.axes("$x_1$", "$x_2$")
             filled = panel.ax.contourf(axis, axis, heights.reshape(60, 60), levels=levels, cmap="viridis")
@@ -168,11 +168,17 @@ def surface(setup: Setup) -> list[Panel]:
             panel.ax.set(title=title, xlim=axis[[0, -1]], ylim=axis[[0, -1]])
         panels[0].curve(x[:, 0], x[:, 1], {"color": "white", "marker": ".", "markersize": 3, "linestyle": "none", "markevery": 1}, series="data")
         panels[0].sheet.colorbar(filled, ax=panels[2].ax, format="%.1f")
-        for j, panel in enumerate(panels[3:]):
+        for j, panel in enumerate(panels[3:5]):
             panel.axes(f"$x_{j + 1}$", f"$f_{j + 1}$")
             panel.curve(x[:, j], fit.residuals + fit.components[j], DATA, markevery=1, markersize=3, label="partial residuals")
             main_effect = truth.reshape(60, 60).mean(axis=j)
-            panel.curve(axis, main_effect - np.interp(x[:, j], axis, main_effect).mean(), TRUTH, label="true main effect")
-            panel.curve(axis, components[j], FIT, label="component")
+            panel.curve(axis, main_effect - np.interp(x[:, j], axis, main_effect).mean(), TRUTH)
+            panel.curve(axis, components[j], FIT, label="additive fit")
             panel.ax.set_title(f"additive component {j + 1}, $h$ = {bandwidths[j]:.2g}")
+        cut, row = panels[5], len(axis) // 4
+        cut.axes("$x_1$", "$y$")
+        cut.ax.set_title(f"a cut at $x_2$ = {axis[row]:.2f}")
+        styles = TRUTH, level_style(1) | {"marker": "", "label": "kernel fit"}, FIT | {"label": "additive fit"}
+        for style, heights in zip(styles, surfaces.values(), strict=True):
+            cut.curve(axis, heights.reshape(60, 60)[row], style)
     return panels

@@ -87,6 +87,7 @@ def boundary(setup: Setup) -> list[Panel]:
             used = np.abs(weights) > 1e-4 * np.abs(weights).max()
             draw_weights(left, setup.sample(cell)[0][used, 0], weights[used], style)
         left.rule(QUERY, x=query)
+        left.ax.locator_params("x", nbins=5)
     return panels
 
 

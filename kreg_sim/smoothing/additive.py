@@ -80,16 +80,6 @@ class Additive:
         smoothed = self.smoother.smooth(samples, places[:, None], self.bandwidths[j : j + 1])
         return smoothed.fit.ravel(), smoothed.degenerate.ravel()
 
-    def degrees_of_freedom(self) -> float:
-        """1 + sum_j (trace S_j - 1), Hastie and Tibshirani's approximation to the trace."""
-        total = 1.0
-        for column, h in zip(self.x.T[:, :, None], self.bandwidths, strict=True):
-            samples = Samples.single(column, np.empty((0, len(column))), self.mass)
-            leverage = self.smoother.smooth(samples, column, [h]).leverage
-            assert leverage is not None
-            total += float((leverage * (1 if self.mass is None else self.mass)).sum()) - 1
-        return total
-
     def direct_weights(self, queries: Floats) -> Floats | None:
         """The weights (queries, n) from one dense solve, or None unless every smoother has low rank."""
         n, ranks = len(self.x), self._ranks()

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from numpy.polynomial import polynomial
@@ -27,6 +28,10 @@ class Kernel:
 
     def __call__(self, u: ArrayLike) -> Floats:
         return self.peak * self.shape(np.abs(np.asarray(u, dtype=float)))
+
+    def __reduce_ex__(self, protocol: Any) -> Any:
+        # A built-in travels by name: some hold lambdas, and caches know them by identity.
+        return (as_kernel, (self.name,)) if KERNELS.get(self.name) is self else super().__reduce_ex__(protocol)
 
     def shape(self, u: Floats) -> Floats:
         return self.relative(u, 0.0)

@@ -96,7 +96,7 @@ class LocalPolynomial:
         bandwidths: ArrayLike,
         *,
         mass: Floats | None = None,
-        left_out: Ints | None = None,
+        neighbours: int | None = None,
         term: int = 0,
     ) -> Iterator[Weights]:
         """The weights on x (n, p) for each query, with one bandwidth or one for each query."""
@@ -105,7 +105,8 @@ class LocalPolynomial:
             np.zeros(count, np.int64),
             packed(queries),
             packed(np.broadcast_to(check_bandwidths(bandwidths), count)),
-            np.full(count, -1) if left_out is None else packed(left_out, np.int64),
+            np.full(count, -1),
+            neighbours,
         )
         self._check_size(x.shape[1])
         mass = np.ones(len(x)) if mass is None else mass

@@ -31,6 +31,8 @@ class Windows:
     queries: Floats  # (fits, p)
     bandwidths: Floats
     left_out: Ints  # an observation to skip, or -1
+    # If given, each bandwidth is the distance to this neighbour, and farther points are left out.
+    neighbours: int | None = None
 
 
 @dataclass(frozen=True)
@@ -44,8 +46,8 @@ class Weights:
     degree: Ints  # the degree fitted, or -1 for an empty window
     leverage: Floats  # the weight on an observation of unit mass at the query
 
-    def apply(self, y: Floats) -> Floats:
-        return np.add.reduceat(self.values * y[self.points], self.starts[:-1])
+    def apply(self, y: Floats, power: int = 1) -> Floats:
+        return np.add.reduceat(self.values**power * y[self.points], self.starts[:-1])
 
     def matrix(self, n: int) -> Any:
         from scipy.sparse import csr_array  # Studies that never ask for it start sooner.
@@ -70,18 +72,22 @@ def local_weights(
     else:
         order = np.empty((0, 0), np.int64)
     count, capacity = len(windows.sets), n + min(_POINTS_AT_ONCE, n * len(windows.sets))
-    radius = kernel.radius if np.isfinite(kernel.radius) else 0.0
+    radius, tail = kernel.radius if np.isfinite(kernel.radius) else 0.0, kernel.tail
+    if windows.neighbours:
+        radius, tail = 1 + TIE, 0.0
     first = 0
     while first < count:
         starts = np.zeros(min(count - first, capacity) + 1, np.int64)
         points, u, nearest = np.empty(capacity, np.int64), np.empty(capacity), np.empty(capacity)
         done = _gather(
-            x, order, windows.sets, windows.queries, windows.bandwidths, windows.left_out, radius, kernel.tail,
+            x, order, windows.sets, windows.queries, windows.bandwidths, windows.left_out, radius, tail,
             first, starts, points, u, nearest,
         )  # fmt: skip
         fits, size = slice(first, first + done), starts[done]
         starts, points = starts[: done + 1], points[:size]
-        values = packed(kernel.relative(u[:size], nearest[:size]))
+        values = np.array(kernel.relative(u[:size], nearest[:size]))
+        if windows.neighbours:
+            values = values * _tie_shares(u[:size], starts, windows.neighbours)
         fitted, leverage = np.empty(done, np.int64), np.empty(done)
         _orthogonalise(
             x, mass, windows.sets[fits], windows.queries[fits], windows.bandwidths[fits], starts, points,
@@ -90,6 +96,13 @@ def local_weights(
         )  # fmt: skip
         yield Weights(fits, starts, points, values, fitted, leverage)
         first += done
+
+
+def _tie_shares(u: Floats, starts: Ints, neighbours: int) -> Floats:
+    """1 inside each window. The points on its edge share the places that are left."""
+    on_edge, sizes = u * (1 + TIE) >= 1, np.diff(starts)
+    tied = np.add.reduceat(on_edge, starts[:-1], dtype=np.int64)
+    return np.where(on_edge, np.repeat((neighbours - sizes + tied) / np.maximum(tied, 1), sizes), 1.0)
 
 
 @compiled

@@ -172,6 +172,10 @@ def _plain_log_ticks(axis: Axis) -> None:
     axis.set_minor_locator(NullLocator())
 
 
+def _is_reference(artist: object) -> bool:
+    return isinstance(artist, Line2D) and artist.get_color() in (INK, GREY) and artist.get_linewidth() < 1.4
+
+
 def wrapped(text: str, inches: float, points: float) -> str:
     """Broken at spaces, but not at no-break spaces, and cut short after three lines."""
     return textwrap.fill(text, int(inches * 72 / (0.58 * points)), max_lines=3, placeholder=" …", break_on_hyphens=False)
@@ -197,6 +201,8 @@ def sheet_of(title: str, subtitle: str, count: int, columns: int | None = None, 
             spare.remove()
         yield [Panel(ax, sheet, legend) for ax in grid[:count]]
         if legend:
+            # Reference lines, which are thin and colourless, come last.
+            legend = dict(sorted(legend.items(), key=lambda entry: _is_reference(entry[1])))
             names = [name if len(name) < 70 else name[:67] + "…" for name in legend]
             widths, across = sorted((0.75 + 0.088 * len(name) for name in names), reverse=True), 1
             while across < len(names) and sum(widths[: across + 1]) < width:

@@ -16,7 +16,7 @@ TUNING = ("bandwidth", "k")
 _PANELS_ON_A_PAGE = 8
 _SYMBOLS = {"sigma": "σ", "bandwidth": "h"}
 _SELF_EXPLAINING = ("truth", "estimator", "kernel", "selector")
-_USUAL = {"design": "uniform", "noise": "gaussian", "ridge": "0", "frequency": "1", "weights": "uniform"}
+_USUAL = {"design": "uniform", "noise": "gaussian", "ridge": "0", "frequency": "1", "weights": "uniform", "sharpness": "32"}
 
 
 @dataclass(frozen=True)
@@ -92,8 +92,9 @@ class Pages:
     def draw(self, page: int) -> Sheet:
         size = -(-len(self.panels) // self.count)
         parts = [self.rows.iloc[positions] for positions in self.panels[(page - 1) * size : page * size]]
-        telling = telling_keys(pd.concat(parts)[self.keys])
-        common = {key: values.iloc[0] for key in self.keys if key not in telling and len(values := pd.concat(parts)[key].dropna())}
+        labels = pd.concat(parts)[self.keys]
+        telling = telling_keys(labels)
+        common = {key: labels[key].iloc[0] for key in self.keys if key not in telling and labels[key].notna().all()}
         title = self.kind.title + f" ({page} of {self.count})" * (self.count > 1)
         with sheet_of(title, spelled(common, brief=True), len(parts), sharey=self.kind.shared) as panels:
             for panel, rows in zip(panels, parts, strict=True):

@@ -122,7 +122,7 @@ def _window_rows(findings: Findings) -> pd.DataFrame:
 
 
 def _draw_windows(panel: Panel, rows: pd.DataFrame, findings: Findings) -> None:
-    panel.axes("bandwidth", r"effective points, $1/\sum_i l_i^2$", log="xy")
+    panel.axes("bandwidth", "effective number of points", log="xy")
     for line, style in levels(rows, "bandwidth"):
         panel.curve(line["bandwidth"], line["effective_points"], style)
     panel.rule(FLOOR, y=1, label="a single point")
@@ -134,7 +134,7 @@ def _empty_rows(findings: Findings) -> pd.DataFrame:
 
 
 def _draw_empty(panel: Panel, rows: pd.DataFrame, findings: Findings) -> None:
-    panel.axes("bandwidth", "share of windows empty or singular", log="x")
+    panel.axes("bandwidth", "share empty or singular", log="x")
     for line, style in levels(rows, "bandwidth"):
         panel.curve(line["bandwidth"], line["degenerate"], style)
     panel.ax.set_ylim(-0.03, 1.03)

@@ -27,8 +27,7 @@ def typical_spacing(x: Floats, most: int | None = None) -> float:
     """The median distance between neighbouring distinct rows, of at most `most` evenly chosen ones."""
     distinct = np.unique(x[:, 0])[:, None] if x.shape[1] == 1 else np.unique(x, axis=0)
     if len(distinct) < 2:
-        count = "1 sample" if len(x) == 1 else f"{len(x)} samples all tied at one x"
-        raise InputError(f"a bandwidth rule needs two distinct values of x, got {count}")
+        raise InputError("a bandwidth rule needs two distinct values of x, but there is 1 sample or all are tied")
     if most:
         distinct = distinct[:: -(-len(distinct) // most)]
     return float(np.median(kth_distances(distinct, distinct[:: -(-len(distinct) // 200)], 2)))

@@ -1,0 +1,59 @@
+"""Refusing, by name, data that would give a wrong answer."""
+
+from typing import Any
+
+import numpy as np
+
+from kreg_sim.arrays import Floats
+from kreg_sim.errors import InputError
+
+_LARGEST = 1e100
+
+
+def refuse_non_numbers(name: str, values: Any) -> None:
+    """Name the column that holds times, text or gaps, before a conversion to floats can hide it."""
+    if np.ma.is_masked(values):
+        raise InputError(f"{name} has masked values; drop those rows")
+    if hasattr(values, "columns") and hasattr(values, "items"):
+        for column, series in values.items():
+            refuse_non_numbers(f"column {column!r} of {name}", series)
+        return
+    if isinstance(values, list | tuple):
+        try:
+            values = np.asarray(values)
+        except ValueError:
+            raise InputError(f"the rows of {name} have unequal lengths") from None
+    dtype = getattr(values, "dtype", None)
+    kind = getattr(dtype, "kind", "f")
+    items = np.ravel(np.asarray(values, dtype=object)) if kind in "OUST" else ()
+    if kind in "mM" or any(hasattr(item, "timetuple") or hasattr(item, "total_seconds") for item in items[:100]):
+        raise InputError(f"{name} holds dates or times, which give a bandwidth no unit; convert them to numbers, such as days since the first")
+    if text := [item for item in items if isinstance(item, str | bytes)][:1]:
+        raise InputError(f"{name} holds text, such as {text[0]!r}; it must be numbers")
+    if hasattr(values, "isna") and values.isna().any():
+        raise InputError(f"{name} has NaN or missing values; drop those rows")
+    if hasattr(values, "isna") and kind == "f":
+        check_finite(name, values.to_numpy(float))
+
+
+def check_finite(name: str, values: Floats) -> None:
+    if values.size and not max(values.max(), -values.min()) <= _LARGEST:
+        row = int(np.argwhere(~(np.abs(values) <= _LARGEST))[0, 0])
+        raise InputError(f"{name} has NaN or infinite values, or values beyond {_LARGEST:g}, first in row {row}")
+
+
+def numbers(name: str, values: Any) -> Floats:
+    refuse_non_numbers(name, values)
+    array = np.asarray(values)
+    if array.dtype.kind == "c":
+        raise InputError(f"Complex data not supported: {name} must be real")
+    array = np.atleast_1d(array.astype(float, copy=False))
+    check_finite(name, array)
+    return array
+
+
+def check_length(name: str, values: Floats, rows: int, of: str) -> None:
+    if values.ndim != 1:
+        raise InputError(f"{name} must be one column of numbers, got shape {values.shape}")
+    if len(values) != rows:
+        raise InputError(f"{name} and {of} have unequal lengths, {len(values)} and {rows}")
