@@ -37,17 +37,19 @@ def predict(model, y, queries):
 
 @pytest.mark.parametrize("correlation", [0, 0.9, 0.99])
 @pytest.mark.parametrize(("kernel", "degree", "scale"), [("gaussian", 1, 1), ("gaussian", 0, 1), ("gaussian", 1, 40), ("epanechnikov", 1, 2.5)])
-def test_backfitting_solves_its_equations_in_any_column_order(kernel, degree, scale, correlation):
+def test_backfitting_solves_its_equations_in_any_column_order(kernel, degree, scale, correlation, monkeypatch):
     rng = np.random.default_rng(0)
     x, queries = np.split(correlated(rng, 124, 4, correlation), [120])
     y, mass = np.sin(5 * x).sum(axis=1) + rng.normal(size=120), rng.uniform(0.5, 2, 120)
     h, smoother = scale * np.array([0.06, 0.1, 0.2, 0.08]), LocalPolynomial(KERNELS[kernel], degree)
     expected = dense_weights(x, queries, h, kernel, degree, mass)
-    for order in ([0, 1, 2, 3], [2, 0, 3, 1]):
+    # First through the smoothers' factors, then as if there were no memory for them.
+    for order, room in (([0, 1, 2, 3], 10**7), ([2, 0, 3, 1], 0)):
+        monkeypatch.setattr(additive, "_FACTOR_FLOATS", room)
         model = Additive(smoother, x[:, order], h[order], mass)
         assert predict(model, y, queries[:, order]) == pytest.approx(expected @ y, abs=1e-6)
-    assert model.weights(queries[:, order]) == pytest.approx(expected, abs=1e-6)
-    assert (model.direct_weights(queries[:, order]) is not None) == (kernel == "gaussian")
+        assert model.weights(queries[:, order]) == pytest.approx(expected, abs=1e-6)
+        assert (model.direct_weights(queries[:, order]) is not None) == bool(room)
 
 
 @pytest.mark.parametrize("order", [[0, 1], [1, 0]])

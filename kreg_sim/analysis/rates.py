@@ -51,8 +51,7 @@ def heavy_tailed(summary: pd.DataFrame) -> Bools:
 
 
 def populated(summary: pd.DataFrame) -> Bools:
-    # A k is its own count of points, and a cell that is not linear has no count.
-    few = (summary["effective_points"] < MIN_EFFECTIVE_POINTS) & summary["bandwidth"].notna()
+    few = summary["effective_points"] < MIN_EFFECTIVE_POINTS * (1 - 1e-9)
     return ~(few | (summary["degenerate"] > MAX_DEGENERATE)).to_numpy()
 
 
@@ -115,7 +114,9 @@ class RateFitter:
         error = jackknife_error(y[:, 1:], self.replicates[behind].max())
         clear = (y > floor).all(axis=1) & (y[:, 0] > MIN_ERRORS_FROM_ZERO * error)
         lost = LOST.format(quantity="bias" if series.quantity == "bias2" else series.quantity)
-        return x, y, behind, [(np.isfinite(y[:, 0]), FAILED), (self.populated[behind], EMPTY), (~self.heavy[behind], HEAVY), *tests, (clear, lost)]
+        # The variance of a mean of k neighbours is exact at every k.
+        full = self.populated[behind] | (cells[0].kernel is None and series.quantity == "variance_noise")
+        return x, y, behind, [(np.isfinite(y[:, 0]), FAILED), (full, EMPTY), (~self.heavy[behind], HEAVY), *tests, (clear, lost)]
 
     def _fit(self, series: Series, expectation: Expectation) -> tuple[Floats, _Slope]:
         x, y, behind, tests = self._data(series)

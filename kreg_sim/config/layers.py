@@ -58,6 +58,8 @@ def read_layer(settings: dict[str, Any], known: Iterable[str], base: Path | None
             for item in listed(key, value):
                 for name, parameters in item.items() if isinstance(item, dict) else [(item, None)]:
                     is_reference = isinstance(name, str) and REFERENCE.fullmatch(name)
+                    # A saved config.yaml gives a reference's short name, with the full path as its function.
+                    is_reference = is_reference and not (isinstance(parameters, dict) and "function" in parameters)
                     option = absolute(name, base or Path()) if is_reference else name
                     layer.values[key].append(option)
                     if parameters is not None:

@@ -63,11 +63,12 @@ class Decomposition:
         with_d2 = means[D2E] - means[D2] * e - 2 * d * with_d
         of_v = scale**2 * (means[E2] - e * e)
         # The variances, for one replicate, of what each estimate averages.
-        of_s2 = fourth - spread**2 * (count - 3) / max(count - 1, 1)
+        few = 2 * spread**2 / max(count - 1, 1)  # What estimating the mean adds to the error of s2.
+        of_s2 = fourth - spread**2 + few
         of_variance = of_s2 if self.block.sampled else of_s2 + 2 * scale * with_d2 + of_v
-        of_mse = of_variance + 4 * bias * (bias * spread + third + (0 if self.block.sampled else scale * with_d))
+        of_mse = of_variance - few + 4 * bias * (bias * spread + third + (0 if self.block.sampled else scale * with_d))
         variances = {
-            "bias2": 4 * np.maximum(values["bias2"], 0) * spread + 2 * spread * s2 / max(count - 1, 1),
+            "bias2": 4 * np.maximum(values["bias2"], 0) * spread + few,
             "variance": of_variance,
             "mse": of_mse,
             "test_error": means[TEST2] - means[TEST] ** 2 if self.block.sampled else of_mse,

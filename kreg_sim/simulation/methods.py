@@ -13,11 +13,11 @@ from kreg_sim.errors import ImpossibleCell, InputError, one_line, require
 from kreg_sim.scenarios.own import checked
 from kreg_sim.simulation.parts import kernel_of
 from kreg_sim.simulation.study import Option, Tuning
-from kreg_sim.smoothing.additive import Additive
+from kreg_sim.smoothing.additive import DIRECT_RANK, Additive
 from kreg_sim.smoothing.kernels import CompactKernel, GaussianKernel, Kernel, OwnKernel, as_kernel
 from kreg_sim.smoothing.least_squares import least_squares
 from kreg_sim.smoothing.local_polynomial import MAX_TERMS, LocalPolynomial
-from kreg_sim.smoothing.low_rank import LONGEST, rank_of
+from kreg_sim.smoothing.low_rank import rank_of
 from kreg_sim.smoothing.monomials import term_count
 from kreg_sim.smoothing.neighbours import Neighbours
 from kreg_sim.smoothing.rules.additive_gcv import choose_additive_bandwidths
@@ -156,8 +156,8 @@ class AdditiveMethod(Method):
         for index, k in np.ndindex(shape[:2]):
             x = samples.x[index]
             model = Additive(self.smoother, x, np.full(x.shape[1], tunings[k]))
-            weights = model.direct_weights(queries) if len(variance) else None
-            if weights is not None:
+            if len(variance) and (direct := model.direct_weights(queries)):
+                weights, degenerate[index, k] = direct
                 fit[:, index, k], variance[:, index, k] = responses[index] @ weights.T, variances[index] @ weights.T**2
                 continue
             columns = responses[index]
@@ -182,8 +182,8 @@ class AdditiveMethod(Method):
             return columns * p * (4e-3 + n * 1e-6)
         total = 0.0
         for h in tunings:
-            rank = p * rank_of(1 / h)
-            if isinstance(self.smoother.kernel, GaussianKernel) and h * LONGEST > 1 and rank < 1500:
+            rank = p * min(n, rank_of(self.smoother, 1 / h))
+            if rank < DIRECT_RANK:
                 total += p * 1e-3 + NANOSECOND * ((n + queries) * rank * (20 + rank / 8) + rank**3 / 25)
             else:
                 total += p * (columns + self.probes) * 15 * (3e-4 + n * 2e-7)

@@ -15,7 +15,7 @@ import numpy as np
 from kreg_sim.arrays import Bools, Floats
 from kreg_sim.errors import InputError
 from kreg_sim.smoothing.local_polynomial import LocalPolynomial
-from kreg_sim.smoothing.low_rank import Factors, factorise, rank_of
+from kreg_sim.smoothing.low_rank import Factors, factorise, in_full, rank_of
 from kreg_sim.smoothing.smoothed import Samples
 
 # The residual of the equations, relative to their right-hand side.
@@ -23,6 +23,7 @@ TOLERANCE = 1e-10
 MAX_SWEEPS = 1500
 # The total rank up to which weights come from one dense solve.
 DIRECT_RANK = 1500
+_FULL_SIZE = 700  # Up to this n, a smoother's n by n matrix is quicker to apply than its sums.
 _FACTOR_FLOATS = 2**25
 _KRYLOV_FLOATS = 2**25
 _MAX_WEIGHT_ENTRIES = 10**8
@@ -80,18 +81,22 @@ class Additive:
         smoothed = self.smoother.smooth(samples, places[:, None], self.bandwidths[j : j + 1])
         return smoothed.fit.ravel(), smoothed.degenerate.ravel()
 
-    def direct_weights(self, queries: Floats) -> Floats | None:
-        """The weights (queries, n) from one dense solve, or None unless every smoother has low rank."""
+    def direct_weights(self, queries: Floats) -> tuple[Floats, Bools] | None:
+        """The weights (queries, n) from one dense solve, and which queries had a degenerate window. None unless
+        the smoothers' ranks are low."""
         n, ranks = len(self.x), self._ranks()
         if sum(ranks) > DIRECT_RANK or 2 * sum(ranks) * (n + len(queries)) > _FACTOR_FLOATS:
             return None
-        factors = []
+        factors, degenerate = [], np.zeros(len(queries), bool)
         for j in range(len(ranks)):
             if (found := self._factorise(j, queries[:, j])) is None:
                 return None
             factors.append(found)
+            degenerate |= found.degenerate
+        if sum(len(found.left) for found in factors) > DIRECT_RANK:
+            return None
         # With f_j = left_j' c_j, the equations become c_j + right_j sum_{k != j} left_k' c_k = right_j y.
-        left, right = np.concatenate([f.left for f in factors]), np.concatenate([f.right for f in factors])
+        left, right = np.concatenate([f.left for f in factors]), np.concatenate([np.eye(n) if f.right is None else f.right for f in factors])
         system, stop = right @ left[:, :n].T, 0
         for found in factors:
             start, stop = stop, stop + len(found.left)
@@ -102,12 +107,12 @@ class Additive:
             return None
         weights = solved.T @ right
         # The weights must ignore a constant; if they do not, the system was as good as singular.
-        return weights + self._shares() if np.abs(weights.sum(axis=1)).max() < 1e-7 else None
+        return (weights + self._shares(), degenerate) if np.abs(weights.sum(axis=1)).max() < 1e-7 else None
 
     def weights(self, queries: Floats) -> Floats:
         """The weights (queries, n), for any kernel."""
         if (direct := self.direct_weights(queries)) is not None:
-            return direct
+            return direct[0]
         from scipy.sparse import vstack
 
         n, p = self.x.shape
@@ -140,23 +145,27 @@ class Additive:
         mass = np.ones(len(self.x)) if self.mass is None else self.mass
         return mass / mass.sum()
 
-    def _ranks(self) -> list[int]:
-        return [rank_of(length) for length in np.ptp(self.x, axis=0) / self.bandwidths]
+    def _ranks(self) -> list[float]:
+        return [min(rank_of(self.smoother, length), len(self.x)) for length in np.ptp(self.x, axis=0) / self.bandwidths]
 
     def _factorise(self, j: int, queries: Floats) -> Factors | None:
         """C S_j, with the same mean removed at the queries."""
-        found = factorise(self.smoother, self.x[:, j], queries, self.bandwidths[j], self.mass)
+        arguments = self.smoother, self.x[:, j], queries, self.bandwidths[j], self.mass
+        is_thin = rank_of(self.smoother, np.ptp(self.x[:, j]) / self.bandwidths[j]) < len(self.x)
+        found = factorise(*arguments) if is_thin else None
+        if found is None and len(self.x) <= _FULL_SIZE:
+            found = in_full(*arguments)
         if found is not None:
             found.left[:] -= (found.left[:, : len(self.x)] @ self._shares())[:, None]
         return found
 
     def _operators(self) -> list[Operator]:
         """Each C S_j: as thin factors while memory allows, else through the kernel sums."""
-        shares, room = self._shares(), _FACTOR_FLOATS
+        shares, room = self._shares(), float(_FACTOR_FLOATS)
 
         def operator(j: int, found: Factors | None) -> Operator:
             if found is not None:
-                return lambda y: (found.right @ y) @ found.left
+                return found.apply
 
             def centred(y: Floats) -> Floats:
                 smoothed, _ = self.smooth_column(j, y, self.x[:, j])

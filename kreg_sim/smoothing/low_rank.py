@@ -1,4 +1,4 @@
-"""A Gaussian smoother on a line as a product of two thin matrices.
+"""A smoother on a line as a product of two matrices, which are thin for the Gaussian kernel.
 
 Over an interval a few dozen bandwidths long, K(u) u^k is a function of (query, observation) of low rank.
 Its factors come from Chebyshev interpolation in both variables, and depend on the interval's length alone.
@@ -11,11 +11,11 @@ from functools import lru_cache
 import numpy as np
 from numpy.polynomial import chebyshev
 
-from kreg_sim.arrays import Floats
+from kreg_sim.arrays import Bools, Floats
 from kreg_sim.smoothing.kernels import GaussianKernel
 from kreg_sim.smoothing.local_polynomial import LocalPolynomial
 
-LONGEST = 64  # bandwidths
+_LONGEST = 64  # bandwidths
 _TRUNCATION = 1e-12
 # Weights this many times 1/n would magnify the truncation too much.
 _LARGEST_WEIGHT = 3e4
@@ -26,12 +26,23 @@ class Factors:
     """The smoother's weights are left.T @ right."""
 
     left: Floats  # (rank, observations + queries)
-    right: Floats  # (rank, observations)
+    right: Floats | None  # (rank, observations), or None for the identity
+    degenerate: Bools | bool = False  # at the queries
+
+    def apply(self, y: Floats) -> Floats:
+        return (y if self.right is None else self.right @ y) @ self.left
 
 
-def rank_of(length: float) -> int:
+def in_full(smoother: LocalPolynomial, x: Floats, queries: Floats, h: float, mass: Floats | None) -> Factors:
+    """The weights themselves, for any kernel."""
+    pieces = list(smoother.weights(x[:, None], np.concatenate([x, queries])[:, None], h, mass=mass))
+    degrees = np.concatenate([piece.degree for piece in pieces])[len(x) :]
+    return Factors(np.concatenate([piece.matrix(len(x)).toarray() for piece in pieces]).T, None, degrees < smoother.degree)
+
+
+def rank_of(smoother: LocalPolynomial, length: float) -> float:
     """About the rank on an interval of `length` bandwidths."""
-    return math.ceil(2.4 * length + 8)
+    return 2.4 * length + 8 if isinstance(smoother.kernel, GaussianKernel) and length <= _LONGEST else math.inf
 
 
 def factorise(smoother: LocalPolynomial, x: Floats, queries: Floats, h: float, mass: Floats | None) -> Factors | None:
@@ -40,7 +51,7 @@ def factorise(smoother: LocalPolynomial, x: Floats, queries: Floats, h: float, m
     low, high = places.min(), places.max()
     # Rounding the length up lets data sets share factors. Much wider bandwidths than the data get their own.
     length = (high - low) / h
-    if not isinstance(smoother.kernel, GaussianKernel) or not 0 < length <= LONGEST:
+    if length == 0 or math.isinf(rank_of(smoother, length)):
         return None
     length = math.ceil(length) if length > 1 else 2.0 ** math.ceil(math.log2(length))
     beta = smoother.beta(x, places, h, mass)
