@@ -10,6 +10,7 @@ import multiprocessing
 import operator
 import sys
 from collections.abc import Callable
+from functools import partial, reduce
 from typing import Any
 
 import numba
@@ -20,14 +21,24 @@ from numba.extending import intrinsic, lower_builtin, models, register_model, ty
 LANES = 4
 _VECTOR = ir.VectorType(ir.DoubleType(), LANES)
 _FUSED = ("contract",)
+_OPTIONS: dict[str, Any] = {"fastmath": set(_FUSED), "error_model": "numpy", "no_cfunc_wrapper": True}
+
+
+def inlined(function: Callable[..., Any]) -> Any:
+    """For a step of a compiled loop. Constant arguments are folded into it where it is used."""
+    return numba.njit(inline="always")(function)
+
+
+def subroutine(function: Callable[..., Any]) -> Any:
+    """For a function that only compiled code calls, and that allocates nothing. It compiles sooner."""
+    return numba.njit(no_cpython_wrapper=True, _nrt=False, **_OPTIONS)(function)
 
 
 def compiled(function: Callable[..., Any]) -> Any:
-    options: dict[str, Any] = {"fastmath": {"contract"}, "error_model": "numpy", "nogil": True}
     try:
-        return numba.njit(cache=True, **options)(function)
+        return numba.njit(cache=True, **_OPTIONS)(function)
     except RuntimeError:  # Neither the package nor the home folder is writable.
-        return numba.njit(**options)(function)
+        return numba.njit(**_OPTIONS)(function)
 
 
 class _Announcement(event.Listener):
@@ -111,15 +122,34 @@ def item(typing: Any, array: Any, index: Any) -> Any:
     return array.dtype(array, types.intp), build
 
 
+def _split(builder: Any, vector: Any) -> list[Any]:
+    return [builder.extract_element(vector, ir.IntType(32)(lane)) for lane in range(LANES)]
+
+
 @intrinsic
 def total(typing: Any, value: Any) -> Any:
     """The sum of the lanes."""
 
     def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        a, b, c, d = (builder.extract_element(arguments[0], ir.IntType(32)(lane)) for lane in range(LANES))
+        a, b, c, d = _split(builder, arguments[0])
         return builder.fadd(builder.fadd(a, c), builder.fadd(b, d))
 
     return types.float64(_LANES), build
+
+
+def _lesser(builder: Any, a: Any, b: Any) -> Any:
+    return builder.select(builder.fcmp_ordered("<", a, b), a, b)
+
+
+@intrinsic
+def lesser(typing: Any, a: Any, b: Any) -> Any:
+    return _LANES(_LANES, _LANES), lambda _, builder, __, values: _lesser(builder, *values)
+
+
+@intrinsic
+def smallest(typing: Any, value: Any) -> Any:
+    """The least of the lanes."""
+    return types.float64(_LANES), lambda _, builder, __, values: reduce(partial(_lesser, builder), _split(builder, values[0]))
 
 
 @intrinsic

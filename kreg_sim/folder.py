@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from datetime import datetime
-from importlib.metadata import version
+from importlib import import_module
 from itertools import count
 from pathlib import Path
 from typing import Any
@@ -18,7 +18,6 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from filelock import FileLock, Timeout
 
-import kreg_sim
 from kreg_sim.analysis.findings import DERIVED, Findings
 from kreg_sim.analysis.tables import Measurements, key_columns, labelled
 from kreg_sim.errors import InputError, one_line
@@ -38,8 +37,8 @@ _DAMAGE = (OSError, ValueError, KeyError, TypeError, IndexError, AttributeError,
 
 
 def new_about(command: str) -> dict[str, Any]:
-    packages = ("numpy", "scipy", "numba", "pandas", "joblib", "hydra-core")
-    versions = {"kreg_sim": kreg_sim.__version__, "python": platform.python_version()} | {name: version(name) for name in packages}
+    modules = ("kreg_sim", "numpy", "scipy", "numba", "pandas", "joblib", "hydra")
+    versions = {"python": platform.python_version()} | {name: import_module(name).__version__ for name in modules}
     started = datetime.now().astimezone().isoformat(timespec="seconds")
     return {"program": "kreg_sim", "format_version": FORMAT, "status": "running", "command": command, "started": started, "versions": versions}
 

@@ -104,3 +104,14 @@ def test_long_sums_keep_their_precision(kernel):
     arguments = Samples(x, 1 + np.sin(9 * x.swapaxes(1, 2))), np.linspace(0, 1, 9)[:, None], [1e-4, 0.01, 0.3]
     model = LocalPolynomial(KERNELS[kernel], 1)
     assert_same(model.smooth(*arguments), model.smooth(*arguments, engine=direct_sums))
+
+
+@settings(max_examples=25)
+@given(st.integers(0, 2**32), st.sampled_from(list(DESIGNS)), st.integers(0, 2), st.sampled_from([0, 1.7e9]))
+def test_sums_at_many_queries_match_direct_sums(seed, design, degree, shift):
+    rng = np.random.default_rng(seed)
+    x = np.minimum(DESIGNS[design](rng, (1, 1000, 1)), 4) + shift
+    samples, model = Samples(x, rng.uniform(-1, 1, (1, 1, 1000))), LocalPolynomial(KERNELS["gaussian"], degree)
+    queries, bandwidths = rng.uniform(-0.5, 2, (500, 1)) + shift, 10 ** rng.uniform(-1.7, 0.7, 3)
+    fast = model.smooth(samples, queries, bandwidths)
+    assert_same(fast, model.smooth(samples, queries, bandwidths, engine=direct_sums))

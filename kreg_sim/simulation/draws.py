@@ -1,9 +1,12 @@
 """The data of each replicate. They depend on the seed, the design, n, p and the replicate's number alone."""
 
 from dataclasses import dataclass
+from hashlib import shake_128
+from typing import Any
 
 import numpy as np
-from numpy.random import Generator
+from numpy.random import PCG64, Generator
+from numpy.random.bit_generator import ISpawnableSeedSequence
 
 from kreg_sim.arrays import Floats
 from kreg_sim.errors import require
@@ -13,6 +16,21 @@ from kreg_sim.simulation.study import Cell
 DESIGN, NOISE, FRESH_NOISE, ESTIMATOR = range(4)
 
 
+class _Seed(ISpawnableSeedSequence):
+    """Hashes a key into a generator's state. NumPy's SeedSequence does the same, but takes as long as a whole
+    replicate of a small study."""
+
+    def __init__(self, key: bytes) -> None:
+        self.key, self.children = key, 0
+
+    def generate_state(self, n_words: int, dtype: Any = np.uint32) -> Any:
+        return np.frombuffer(shake_128(self.key).digest(n_words * np.dtype(dtype).itemsize), dtype)
+
+    def spawn(self, n_children: int) -> list[Any]:
+        self.children += n_children
+        return [_Seed(b"%s/%d" % (self.key, child)) for child in range(self.children - n_children, self.children)]
+
+
 @dataclass(frozen=True)
 class Streams:
     seed: int
@@ -20,8 +38,7 @@ class Streams:
     p: int
 
     def generator(self, replicate: int, purpose: int) -> Generator:
-        sequence = np.random.SeedSequence(self.seed, spawn_key=(self.n, self.p, purpose, replicate))
-        return Generator(np.random.PCG64(sequence))
+        return Generator(PCG64(_Seed(b"%d %d %d %d %d" % (self.seed, self.n, self.p, purpose, replicate))))  # type: ignore[arg-type]
 
 
 def replicate_columns(cell: Cell, seed: int, replicate: int) -> dict[str, Floats]:

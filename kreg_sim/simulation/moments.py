@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from kreg_sim.arrays import Bools, Floats, Ints
-from kreg_sim.compiled import LANES, compiled, load, splat, total
+from kreg_sim.compiled import LANES, compiled, load, splat, total, subroutine
 
 GROUPS = 32
 # The lines of `Moments.sums`. d and e are m and v less their values in the first replicate, which keeps the
@@ -189,7 +189,7 @@ def _add_signal(
                 peaks[kind, s, t] = max(peaks[kind, s, t], averages[r, kind])
 
 
-@compiled
+@subroutine
 def _sum(values: Floats, start: int, size: int) -> float:
     whole, even, odd = size - size % (2 * LANES), splat(0.0), splat(0.0)
     for i in range(start, start + whole, 2 * LANES):

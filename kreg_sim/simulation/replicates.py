@@ -88,6 +88,8 @@ class Job:
 
 
 def simulate(job: Job, start: int, stop: int) -> Moments:
+    # Freeing one large block teaches glibc to keep freed memory, where it would fault in each batch's anew.
+    np.empty(31 * 2**20, np.uint8)
     return _Task(job).run(start, stop)
 
 

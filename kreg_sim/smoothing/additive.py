@@ -9,14 +9,17 @@ and at a new point f_j is the smoother of that same partial residual, less the s
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
-from kreg_sim.arrays import Bools, Floats
+from kreg_sim.arrays import Bools, Floats, packed
 from kreg_sim.errors import InputError
+from kreg_sim.smoothing.kernels import GaussianKernel
 from kreg_sim.smoothing.local_polynomial import LocalPolynomial
 from kreg_sim.smoothing.low_rank import Factors, factorise, in_full, rank_of
 from kreg_sim.smoothing.smoothed import Samples
+from kreg_sim.smoothing.sums.taylor import GaussTransform, pays
 
 # The residual of the equations, relative to their right-hand side.
 TOLERANCE = 1e-10
@@ -160,26 +163,24 @@ class Additive:
         return found
 
     def _operators(self) -> list[Operator]:
-        """Each C S_j: as thin factors while memory allows, else through the kernel sums."""
-        shares, room = self._shares(), float(_FACTOR_FLOATS)
+        """Each C S_j."""
+        shares = self._shares()
 
-        def operator(j: int, found: Factors | None) -> Operator:
-            if found is not None:
-                return found.apply
+        def centred(smooth: Operator) -> Operator:
+            return lambda y: (smoothed := smooth(y)) - smoothed @ shares
 
-            def centred(y: Floats) -> Floats:
-                smoothed, _ = self.smooth_column(j, y, self.x[:, j])
-                return smoothed - smoothed @ shares
+        return [centred(self._smoother_at_data(j)) for j in range(self.x.shape[1])]
 
-            return centred
-
-        operators = []
-        for j, rank in enumerate(self._ranks()):
-            size = 2 * rank * len(self.x)
-            found = self._factorise(j, np.empty(0)) if size <= room else None
-            room -= size * (found is not None)
-            operators.append(operator(j, found))
-        return operators
+    def _smoother_at_data(self, j: int) -> Operator:
+        """S_j, with as much as possible worked out once for all sweeps."""
+        x, h, (n, p) = packed(self.x[:, j]), self.bandwidths[j], self.x.shape
+        if isinstance(self.smoother.kernel, GaussianKernel) and pays(np.ptp(x) / h / 4, n, n):
+            if (beta := self.smoother.beta(x, x, h, self.mass)) is not None:
+                transform, mass = GaussTransform(x, x, h), 1.0 if self.mass is None else self.mass
+                return lambda y: np.einsum("kq,kq->q", beta, transform.sums(mass * y, len(beta) - 1))
+        if n <= _FULL_SIZE and p * n * n <= _FACTOR_FLOATS:
+            return partial(np.dot, in_full(self.smoother, x, np.empty(0), h, self.mass).left.T)
+        return lambda y: self.smooth_column(j, y, x)[0]
 
 
 def _backfit(operators: Sequence[Operator], y: Floats, sources: Floats) -> tuple[Floats, bool]:

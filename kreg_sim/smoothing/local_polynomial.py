@@ -14,7 +14,7 @@ from numpy.typing import ArrayLike
 
 from kreg_sim.arrays import Bools, Floats, Ints, packed
 from kreg_sim.errors import InputError
-from kreg_sim.smoothing.kernels import Kernel
+from kreg_sim.smoothing.kernels import GaussianKernel, Kernel
 from kreg_sim.smoothing.monomials import monomials, products, term_count
 from kreg_sim.smoothing.normal_equations import solve_normal_equations
 from kreg_sim.smoothing.smoothed import Samples, Smoothed
@@ -64,7 +64,9 @@ class LocalPolynomial:
         request, variance_columns = self._request(samples, queries, h[ascending], leave_out)
         sets, _, count = request.shape
         # On a line the queries share the work, and in more dimensions the bandwidths do.
-        room = max(1, min(_WINDOWS_AT_ONCE, _SUMS_AT_ONCE // (sets * len(request.rows))))
+        room = max(1, _SUMS_AT_ONCE // (sets * len(request.rows)))
+        if not isinstance(self.kernel, GaussianKernel):
+            room = min(room, _WINDOWS_AT_ONCE)
         h_step = min(len(h), max(1, room // count) if request.p == 1 else room)
         q_step = max(1, room // h_step)
         responses = samples.responses.shape[1]

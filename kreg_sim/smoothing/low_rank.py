@@ -16,9 +16,9 @@ from kreg_sim.smoothing.kernels import GaussianKernel
 from kreg_sim.smoothing.local_polynomial import LocalPolynomial
 
 _LONGEST = 64  # bandwidths
-_TRUNCATION = 1e-12
+_TRUNCATION = 1e-10
 # Weights this many times 1/n would magnify the truncation too much.
-_LARGEST_WEIGHT = 3e4
+_LARGEST_WEIGHT = 1e4
 
 
 @dataclass(frozen=True)
@@ -28,9 +28,6 @@ class Factors:
     left: Floats  # (rank, observations + queries)
     right: Floats | None  # (rank, observations), or None for the identity
     degenerate: Bools | bool = False  # at the queries
-
-    def apply(self, y: Floats) -> Floats:
-        return (y if self.right is None else self.right @ y) @ self.left
 
 
 def in_full(smoother: LocalPolynomial, x: Floats, queries: Floats, h: float, mass: Floats | None) -> Factors:
@@ -42,7 +39,7 @@ def in_full(smoother: LocalPolynomial, x: Floats, queries: Floats, h: float, mas
 
 def rank_of(smoother: LocalPolynomial, length: float) -> float:
     """About the rank on an interval of `length` bandwidths."""
-    return 2.4 * length + 8 if isinstance(smoother.kernel, GaussianKernel) and length <= _LONGEST else math.inf
+    return 2.1 * length + 7 if isinstance(smoother.kernel, GaussianKernel) and length <= _LONGEST else math.inf
 
 
 def factorise(smoother: LocalPolynomial, x: Floats, queries: Floats, h: float, mass: Floats | None) -> Factors | None:
@@ -70,7 +67,7 @@ def factorise(smoother: LocalPolynomial, x: Floats, queries: Floats, h: float, m
 @lru_cache(maxsize=256)
 def _kernel_factors(length: float, degree: int) -> Floats:
     """(degree + 2, rank, Chebyshev terms): the observations' factor, then the queries' for each power k."""
-    size = math.ceil(4 * length) + 12 + degree
+    size = math.ceil(3.6 * length) + 11 + degree
     nodes = chebyshev.chebpts1(size)
     u = (nodes - nodes[:, None]) * (length / 2)
     values = np.concatenate([np.exp(-(u**2) / 2) * (u / min(length, 1)) ** k for k in range(degree + 1)])

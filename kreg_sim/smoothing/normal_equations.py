@@ -7,7 +7,7 @@ l_i = K_i beta' b_i. So the fit is beta' sum K_i b_i y_i, and its variance beta'
 import numpy as np
 
 from kreg_sim.arrays import Floats, Ints
-from kreg_sim.compiled import LANES, compiled, item, load, magnitude, splat, store
+from kreg_sim.compiled import LANES, compiled, inlined, item, load, magnitude, splat, store
 from kreg_sim.smoothing.sums.request import EPSILON
 
 
@@ -22,7 +22,18 @@ def solve_normal_equations(
     `sums` has the lines of G, then of each response, and the error last; `variance_rows` says where each
     variance's lines start. `penalties` (terms, fits) holds the ridge as a share of G_00, or is empty.
     """
-    terms, fits = len(products), sums.shape[1]
+    if len(products) == 1:  # With the size known, the compiler removes every inner loop.
+        _solve(1, sums, products, penalties, responses, variance_rows, variance_scale, out)
+    else:
+        _solve(len(products), sums, products, penalties, responses, variance_rows, variance_scale, out)
+
+
+@inlined
+def _solve(
+    terms: int, sums: Floats, products: Ints, penalties: Floats, responses: int, variance_rows: Ints,
+    variance_scale: float, out: Floats,
+) -> None:  # fmt: skip
+    fits = sums.shape[1]
     first_response = products[-1, -1] + 1
     # G = L D L': `lower` holds L, `scaled` holds L D, and `inverse` holds 1 / D.
     lower, scaled = np.empty((terms, terms, LANES)), np.empty((terms, terms, LANES))

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from kreg_sim.arrays import Bools, Floats, Ints, packed
-from kreg_sim.compiled import LANES, compiled, load, splat, store, total
+from kreg_sim.compiled import LANES, compiled, load, splat, store, total, subroutine
 from kreg_sim.smoothing.kernels import NEGLIGIBLE, TIE, Kernel
 from kreg_sim.smoothing.monomials import monomials, products
 from kreg_sim.smoothing.sums.geometry import squared_distances, within
@@ -162,7 +162,7 @@ def _gather(
     return len(starts) - 1
 
 
-@compiled
+@subroutine
 def _inner(table: Floats, a: int, b: int, weights: Floats, length: int) -> float:
     result = splat(0.0)
     for i in range(0, length, LANES):

@@ -25,19 +25,21 @@ def choose_additive_bandwidths(smoother: LocalPolynomial, x: Floats, y: Floats, 
     bins = [bin_column(column, mass, max(64, int(1.4 * np.sqrt(n)))) for column in x.T]
     grids = []
     for column in bins:
-        grid = candidates(smoother.kernel, 3 * typical_spacing(column.centres) / 2, 1.5 * np.ptp(column.centres), 1, 1.6)
-        grids.append(np.append(grid[:-5], grid[-2]))
+        grid = candidates(smoother.kernel, 3 * typical_spacing(column.centres), np.ptp(column.centres), 1, 1.7)
+        grids.append(np.append(grid[:-6], grid[-2]))
     # Sweeps crawl along the directions that correlated columns share, so start from the linear fit.
     centred = (x - shares @ x) / np.ptp(x, axis=0)
     slopes = np.linalg.pinv((centred.T * shares) @ centred, hermitian=True) @ ((shares * residual) @ centred)
     components = (centred * slopes).T.copy()
     residual = residual - components.sum(axis=0)
-    extra_df, choices, previous = np.ones(p), [Choice(np.nan)] * p, np.inf
-    for _ in range(_MAX_SWEEPS):
+    extra_df, positions, previous = np.ones(p), [0] * p, np.inf
+    # Two sweeps try every bandwidth. Later ones move a step at a time.
+    curves, near = [np.zeros(len(grid)) for grid in grids], [slice(0, len(grid)) for grid in grids]
+    for sweep in range(_MAX_SWEEPS):
         for j, (column, grid) in enumerate(zip(bins, grids, strict=True)):
             partial = residual + components[j]
             means = column.means(mass * partial)
-            smoothed = smoother.smooth(column.samples(means), column.centres, grid)
+            smoothed = smoother.smooth(column.samples(means), column.centres, grid[near[j]])
             assert smoothed.leverage is not None
             within = shares @ (partial - means[column.of]) ** 2
             errors = within + (means - smoothed.fit[0, 0]) ** 2 @ column.mass / mass.sum()
@@ -47,11 +49,17 @@ def choose_additive_bandwidths(smoother: LocalPolynomial, x: Floats, y: Floats, 
             fitted = smoothed.fit[0, 0, best, column.of]
             components[j], extra_df[j] = fitted - shares @ fitted, traces[best] - 1
             residual = partial - components[j]
-            choices[j] = _refined(grid, scores, best)
+            # The other columns have moved, which shifts this one's whole curve.
+            with np.errstate(invalid="ignore"):
+                shift = scores[best] - curves[j][near[j]][best] if sweep > 1 else 0.0
+            curves[j] += shift if np.isfinite(shift) else 0.0
+            curves[j][near[j]], positions[j] = scores, near[j].start + best
+            if sweep:
+                near[j] = slice(max(positions[j] - 1, 0), positions[j] + 2)
         if not scores[best] < previous * (1 - _SETTLED) - floor:
             break
         previous = scores[best]
-    return choices
+    return list(map(_refined, grids, curves, positions))
 
 
 def _refined(grid: Floats, scores: Floats, best: int) -> Choice:

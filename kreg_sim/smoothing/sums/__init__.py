@@ -7,7 +7,7 @@ from collections.abc import Callable
 
 from kreg_sim.smoothing.kernels import CompactKernel, GaussianKernel, OwnKernel
 from kreg_sim.smoothing.sums.direct import direct_sums
-from kreg_sim.smoothing.sums.gridding import gridded_sums
+from kreg_sim.smoothing.sums.gaussian_line import gaussian_line_sums
 from kreg_sim.smoothing.sums.prefix import prefix_sums
 from kreg_sim.smoothing.sums.request import Request, Sums
 from kreg_sim.smoothing.sums.shells import shell_sums
@@ -29,5 +29,5 @@ def choose_engine(request: Request) -> Engine:
         if isinstance(request.kernel, CompactKernel):
             return prefix_sums
         if isinstance(request.kernel, GaussianKernel):
-            return gridded_sums
+            return gaussian_line_sums
     return shell_sums

@@ -3,14 +3,15 @@
 import numpy as np
 
 from kreg_sim.arrays import Floats, Ints
-from kreg_sim.compiled import LANES, compiled, item, load, splat, store
+from kreg_sim.compiled import LANES, compiled, item, lesser, load, smallest, splat, store, subroutine
 
 
 @compiled
 def squared_distances(x: Floats, query: Floats, left_out: int, out: Floats) -> float:
     """Fill `out` for x of shape (p, n), with infinity at `left_out` unless that is -1. Returns the least."""
     p, n = x.shape
-    whole = n - n % (2 * LANES)
+    whole, least = n - n % (2 * LANES), np.inf
+    lowest = splat(np.inf)
     for i in range(0, whole, 2 * LANES):
         first = second = splat(0.0)
         for axis in range(p):
@@ -20,21 +21,19 @@ def squared_distances(x: Floats, query: Floats, left_out: int, out: Floats) -> f
             second += b * b
         store(out, i, first)
         store(out, i + LANES, second)
+        if i <= left_out < i + 2 * LANES:
+            out[left_out] = np.inf
+            first, second = load(out, i), load(out, i + LANES)
+        lowest = lesser(lowest, lesser(first, second))
     for i in range(whole, n):
-        out[i] = 0.0
+        square = np.inf if i == left_out else 0.0
         for axis in range(p):
-            out[i] += (x[axis, i] - query[axis]) ** 2
-    if left_out >= 0:
-        out[left_out] = np.inf
-    # Floats that are not negative sort as their bits do, and a minimum of integers vectorises.
-    bits = out.view(np.int64)
-    least = bits[0]
-    for i in range(n):
-        least = min(least, bits[i])
-    return np.int64(least).view(np.float64)  # type: ignore[return-value]
+            square += (x[axis, i] - query[axis]) ** 2
+        out[i], least = square, min(least, square)
+    return min(least, smallest(lowest))
 
 
-@compiled
+@subroutine
 def within(squares: Floats, limit: float, out: Ints) -> int:
     """List the positions of the squares up to `limit` in `out`, and count them."""
     count = 0

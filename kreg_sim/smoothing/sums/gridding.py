@@ -11,38 +11,20 @@ import math
 import numpy as np
 
 from kreg_sim.arrays import Floats, Ints
-from kreg_sim.compiled import LANES, compiled, item, lanes, load, splat, store, total
-from kreg_sim.smoothing.sums.prefix import fill_polynomial_sums
-from kreg_sim.smoothing.sums.request import EPSILON, Request, Sums
+from kreg_sim.compiled import LANES, compiled, subroutine, item, lanes, load, splat, store, total
+from kreg_sim.smoothing.sums.request import Request, Sums
 
 _SPREAD = 2.0  # a, in grid steps
-_CUTOFF = 9.0  # standard deviations
+CUTOFF = 9.0  # standard deviations
 _SPREAD_TAPS = 40
 _MARGIN = 96  # grid steps around a run of queries: the widest gathering and one spreading
 _GRID_AT_ONCE = 2**20
 _RUN_STEPS = 2048
 _TILE = 32
-# exp(-u^2 / 2) on |u| <= 1, to the last bit.
-_SERIES = np.array([0.0 if k % 2 else (-0.5) ** (k // 2) / math.factorial(k // 2) for k in range(29)])
 
 
-def gridded_sums(request: Request) -> Sums:
-    sums = Sums(request)
-    h, rows = request.bandwidths, request.rows
-    # Data much narrower than h would lose their higher terms on the grid; there the kernel is a polynomial.
-    narrow = int(np.searchsorted(h, request.diameter, side="right")) if request.degree else len(h)
-    if narrow < len(h):
-        fill_polynomial_sums(request, slice(narrow, len(h)), _SERIES, 1.0, sums)
-    if narrow:
-        _fill(request, narrow, sums)
-        cut_off = request.columns[:, 0].sum(axis=1) * math.exp(-(_CUTOFF**2) / 2) * _CUTOFF**request.degree
-        error = np.multiply(sums.values[0, :, :narrow], 8 * EPSILON * (1 + rows[:, 2].max()), out=sums.error[:, :narrow])
-        error += cut_off[:, None, None]
-    sums.subtract_left_out(request)
-    return sums
-
-
-def _fill(request: Request, count: int, sums: Sums) -> None:
+def fill_gridded_sums(request: Request, count: int, sums: Sums) -> None:
+    """Fill the first `count` bandwidths."""
     order = np.argsort(request.queries[:, 0], kind="stable")
     q, rows = request.queries[order, 0], request.rows
     x, columns = request.x.reshape(len(request.x), -1), request.columns
@@ -50,15 +32,15 @@ def _fill(request: Request, count: int, sums: Sums) -> None:
     kinds, positions = np.divmod(np.arange((1 + rows[-1, 0]) * count), count)
     deviations = request.bandwidths[positions] / np.sqrt(1 + kinds)
     steps = 2 ** np.floor(np.log2(deviations / (_SPREAD * math.sqrt(2))))
-    is_sorted = False
-    for step in np.unique(steps):
+    is_sorted, whole = False, (np.array([0, len(q)]), np.full((len(x), 1, 2), [0, x.shape[1]]))
+    for step in set(steps.tolist()):
         chosen = steps == step
         if max(-q[0], q[-1]) / step > 2**51:  # The grid would be finer than the floats.
             sums.values[:, :, positions[chosen]] = np.nan
             continue
         nodes = (q[-1] - q[0]) / step + 2 * _MARGIN
         if nodes <= max(min(_GRID_AT_ONCE / columns[:, :, 0].size, 8 * x.shape[1] + 64 * len(q)), _RUN_STEPS):
-            runs, sources = np.array([0, len(q)]), np.tile([0, x.shape[1]], (len(x), 1, 1))
+            runs, sources = whole
         else:
             if not is_sorted:
                 by_x = np.argsort(x, axis=1)
@@ -97,7 +79,7 @@ def _spread_and_gather(
     halves, variances = np.empty(len(bells), np.int64), np.empty(len(bells))
     for job in range(len(bells)):
         variances[job] = _SPREAD**2 if job == len(deviations) else (deviations[job] / step) ** 2 - _SPREAD**2
-        halves[job] = (int(_CUTOFF * np.sqrt(variances[job]) + 2 + LANES - 1e-9) // LANES) * LANES
+        halves[job] = (int(CUTOFF * np.sqrt(variances[job]) + 2 + LANES - 1e-9) // LANES) * LANES
         for tap in range(2 * halves[job]):
             bells[job, tap] = np.exp(-((tap - halves[job]) ** 2) / (2 * variances[job]))
     weights, firsts = np.empty((terms + 1, _TILE, 2 * _MARGIN)), np.empty(_TILE, np.int64)
@@ -153,7 +135,7 @@ def _spread_and_gather(
                                 out[np.uint64(item(order, tile + j))] = total(even + odd)
 
 
-@compiled
+@subroutine
 def _taps(
     position: float, origin: float, half: int, variance: float, scale: float, bells: Floats, bell: int,
     out: Floats, at: int,

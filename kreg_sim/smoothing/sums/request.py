@@ -1,5 +1,6 @@
 """What every engine is asked, and what it returns."""
 
+import math
 from dataclasses import dataclass
 from functools import cache, cached_property
 
@@ -54,10 +55,11 @@ class Request:
 
     @cached_property
     def diameter(self) -> float:
-        """No observation is farther from a query than this."""
+        """No observation is farther from a query than this. It is rounded up, so that replicates share it."""
         low = np.minimum(self.x.min(axis=(0, 2)), self.queries.min(axis=0))
         high = np.maximum(self.x.max(axis=(0, 2)), self.queries.max(axis=0))
-        return float(np.linalg.norm(high - low))
+        exact = float(np.linalg.norm(high - low))
+        return exact and 2 ** (math.ceil(8 * math.log2(exact)) / 8)
 
     @cached_property
     def units(self) -> Floats:

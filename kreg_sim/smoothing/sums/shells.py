@@ -14,7 +14,7 @@ import numpy as np
 from numpy.polynomial import chebyshev, polynomial
 
 from kreg_sim.arrays import Floats, Ints
-from kreg_sim.compiled import LANES, compiled, item, lanes, load, splat, store
+from kreg_sim.compiled import LANES, compiled, inlined, item, lanes, load, splat, store, subroutine
 from kreg_sim.smoothing.kernels import CompactKernel, ExponentialKernel, GaussianKernel, Kernel
 from kreg_sim.smoothing.sums.features import features
 from kreg_sim.smoothing.sums.geometry import fill_features, squared_distances, within
@@ -59,22 +59,22 @@ def _fill(request: Request, run: slice, sums: Sums) -> None:
     left_out = np.full(queries, -1) if request.left_out is None else request.left_out
     views = sets * queries
     step = min(views, max(1, _MOMENTS_AT_ONCE // (len(plan.recipe) * count * width)))
-    moments = np.empty((len(plan.recipe), step, count, width))
+    moments = np.empty((len(plan.recipe) + len(plan.recipe) % 2, step, count, width))
     values = np.empty((len(request.rows), views, len(h)))
     errors, nearest = np.empty((2, views, len(h))), np.empty(views)
     for start in range(0, views, step):
         done = min(step, views - start)
         here = slice(start, start + done)
-        low, high = _add_moments(
+        high = _add_moments(
             request.x, request.columns, request.queries, left_out, unit, plan.recipe, start, nearest[here],
             shells.kind, shells.power, shells.scale, shells.reach, shells.shift, shells.first, shells.lookup,
             shells.edges, moments,
         )  # fmt: skip
-        used = moments.reshape(-1, count * width)[:, low * width : high * width]
+        used = moments.reshape(-1, count * width)[:, : high * width]
         for squared, rows, span in plan.spans:
-            product = used[span.start * step : span.stop * step] @ shells.maps[squared, low:high].reshape(-1, len(h))
+            product = used[span.start * step : span.stop * step] @ shells.maps[squared, :high].reshape(-1, len(h))
             values[rows, here] = product.reshape(-1, step, len(h))[:, :done]
-        errors[:, here] = np.ascontiguousarray(moments[0, :done, low:high, 0]) @ shells.errors[:, low:high]
+        errors[:, here] = np.ascontiguousarray(moments[0, :done, :high, 0]) @ shells.errors[:, :high]
     if request.degree:
         values *= (unit / request.units[run]) ** request.row_degrees[:, None, None]
     if isinstance(kernel, ExponentialKernel):
@@ -149,16 +149,15 @@ def _add_moments(
     x: Floats, columns: Floats, queries: Floats, left_out: Ints, unit: float, recipe: Ints, start: int,
     nearest: Floats, kind: int, power: int, scale: float, reach: float, shift: int, first: int, lookup: Ints,
     edges: Floats, moments: Floats,
-) -> tuple[int, int]:  # fmt: skip
-    """Fill moments[feature, view] for the (set, query) views from `start`. Returns the range of shells used."""
+) -> int:  # fmt: skip
+    """Fill moments[feature, view] for the (set, query) views from `start`. Returns how many shells were used."""
     _, p, n = x.shape
-    feature_count, views, shell_count, width = moments.shape
-    stride = views * shell_count * width
-    squares, points = np.empty(n), np.empty(n, np.int64)
-    offsets, table = np.zeros((p, _TILE)), np.zeros((feature_count, _TILE))
-    t, shell = np.empty(_TILE), np.empty(_TILE, np.int64)
-    bits = t.view(np.int64)
-    low, high = shell_count, 0
+    planes, views, shell_count, width = moments.shape
+    stride, plain = views * shell_count * width, recipe[:, 1].max() < 0
+    squares, points, ranks = np.empty(n), np.empty(n, np.int64), np.arange(_TILE)
+    offsets, table = np.zeros((p, _TILE)), np.zeros((planes, _TILE))
+    t, places = np.empty(_TILE), np.empty(_TILE, np.int64)
+    high = shell_count if kind == _COMPACT else 1
     for i in range(0, moments.size, LANES):
         store(moments, i, splat(0.0))
     for view in range(len(nearest)):
@@ -167,45 +166,78 @@ def _add_moments(
         floor = nearest[view] if kind == _SQUARE_BEYOND_NEAREST else 0.0
         count = within(squares, min(floor + reach, 1e300), points)
         for tile in range(0, count, _TILE):
-            size = min(_TILE, count - tile)
-            for i in range(size):
-                t[i] = item(squares, item(points, tile + i))
+            some = points[tile : min(tile + _TILE, count)]
             if kind == _COMPACT:
-                for i in range(size):
-                    found = item(lookup, max((bits[i] >> shift) - first, 0))
-                    while t[i] > item(edges, found):
-                        found += 1
-                    shell[i] = found
-                for i in range(size):
-                    t[i] *= 1 / scale**2
-                if power != 2:
-                    for i in range(size):
-                        t[i] = np.sqrt(t[i]) * (t[i] if power == 3 else 1.0)
+                _place_by_radius(squares, some, power, scale, shift, first, lookup, edges, t, places)
             else:
-                if kind == _DISTANCE:
-                    for i in range(size):
-                        t[i] = np.sqrt(t[i])
-                else:
-                    for i in range(size):
-                        t[i] = min(t[i] - floor, reach)
-                for i in range(size):
-                    t[i] += scale
-                # The bits below the shell's number place the point within it: make them a float in [2, 4).
-                for i in range(size):
-                    shell[i] = (bits[i] >> shift) - first
-                    bits[i] = ((bits[i] & ((1 << shift) - 1)) << (_MANTISSA_BITS - shift)) | (1 << 62)
-                for i in range(size):
-                    t[i] -= 3.0
-            for i in range(size):
-                low, high = min(low, shell[i]), max(high, shell[i] + 1)
-            fill_features(x[index], columns[index], queries[q], unit, points[tile : tile + size], recipe, offsets, table)
-            for i in range(size):
-                square = t[i] * t[i]
-                powers = lanes(1.0, t[i], square, square * t[i])
-                at = (view * shell_count + shell[i]) * width
-                for block in range(at, at + width, LANES):
-                    for feature in range(feature_count):
-                        to = feature * stride + block
-                        store(moments, to, load(moments, to) + powers * splat(item(table, feature * _TILE + i)))
-                    powers *= splat(square * square)
-    return min(low, high), high
+                high = max(high, 1 + _place_by_bits(squares, some, kind, floor, scale, reach, shift, first, t, places))
+            if not plain:
+                fill_features(x[index], columns[index], queries[q], unit, some, recipe, offsets, table)
+            source, at = (columns[index], some) if plain else (table, ranks[: len(some)])
+            for feature in range(0, len(recipe), 2):
+                a, b = feature, min(feature + 1, len(recipe) - 1)
+                a, b = (recipe[a, 0], recipe[b, 0]) if plain else (a, b)
+                _scatter(t, places, source[a], source[b], at, feature * stride + view * shell_count * width, stride, moments)
+    return high
+
+
+@subroutine
+def _place_by_radius(
+    squares: Floats, points: Ints, power: int, scale: float, shift: int, first: int, lookup: Ints, edges: Floats,
+    t: Floats, shells: Ints,
+) -> None:  # fmt: skip
+    for i in range(len(points)):
+        square = item(squares, points[i])
+        found = item(lookup, max((np.float64(square).view(np.int64) >> shift) - first, 0))
+        while square > item(edges, found):
+            found += 1
+        shells[i], t[i] = found, square * (1 / scale**2)
+    if power != 2:
+        for i in range(len(points)):
+            t[i] = np.sqrt(t[i]) * (t[i] if power == 3 else 1.0)
+
+
+@subroutine
+def _place_by_bits(
+    squares: Floats, points: Ints, kind: int, floor: float, offset: float, reach: float, shift: int, first: int,
+    t: Floats, shells: Ints,
+) -> int:  # fmt: skip
+    """Returns the highest shell."""
+    for i in range(len(points)):
+        t[i] = min(item(squares, points[i]) - floor, reach)
+    if kind == _DISTANCE:
+        for i in range(len(points)):
+            t[i] = np.sqrt(t[i])
+    highest = 0
+    for i in range(len(points)):
+        bits = np.float64(t[i] + offset).view(np.int64)
+        shells[i] = (bits >> shift) - first
+        highest = max(highest, shells[i])
+        # The bits below the shell's number place the point within it: make them a float in [2, 4).
+        t[i] = np.int64(((bits & ((1 << shift) - 1)) << (_MANTISSA_BITS - shift)) | (1 << 62)).view(np.float64) - 3.0
+    return highest
+
+
+@subroutine
+def _scatter(t: Floats, shells: Ints, a: Floats, b: Floats, at: Ints, base: int, stride: int, moments: Floats) -> None:
+    """Add two features times the powers of t to their shells. Unrolling the usual widths halves the time."""
+    width = moments.shape[3]
+    if width == LANES:
+        _scatter_width(t, shells, a, b, at, base, stride, moments, LANES)
+    elif width == 2 * LANES:
+        _scatter_width(t, shells, a, b, at, base, stride, moments, 2 * LANES)
+    else:
+        _scatter_width(t, shells, a, b, at, base, stride, moments, width)
+
+
+@inlined
+def _scatter_width(t: Floats, shells: Ints, a: Floats, b: Floats, at: Ints, base: int, stride: int, moments: Floats, width: int) -> None:
+    for i in range(len(at)):
+        square, one, other = t[i] * t[i], splat(item(a, at[i])), splat(item(b, at[i]))
+        powers, to = lanes(1.0, t[i], square, square * t[i]), base + shells[i] * width
+        for block in range(width // LANES):
+            here, there = to + block * LANES, to + block * LANES + stride
+            mine, theirs = load(moments, here) + powers * one, load(moments, there) + powers * other
+            store(moments, here, mine)
+            store(moments, there, theirs)
+            powers *= splat(square * square)
