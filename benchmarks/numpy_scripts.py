@@ -123,7 +123,9 @@ def windowed_fit(x, y, queries, h, kernel):
     order = np.argsort(x)
     x, y, fits = x[order], y[order], np.empty(len(queries))
     reach = 7 * h if kernel == "gaussian" else h
-    for i, (query, low, high) in enumerate(zip(queries, *np.searchsorted(x, [queries - reach, queries + reach]), strict=True)):
+    for i, (query, low, high) in enumerate(
+        zip(queries, *np.searchsorted(x, [queries - reach, queries + reach]), strict=True)
+    ):
         w = x[low:high] - query
         w *= w
         if kernel == "gaussian":
@@ -141,7 +143,10 @@ def study_script(keys):
     cell, tunings = study.cells[0], np.array([cell.tuning for cell in study.cells])
     design, noise = parts.design_of(cell.design), parts.noise_of(cell.noise)
     truth = parts.truth_of(cell.truth, cell.design, cell.p).function
-    queries, streams = parts.query_points(cell.design, cell.p, cell.at, study.queries), Streams(study.seed, cell.n, cell.p)
+    queries, streams = (
+        parts.query_points(cell.design, cell.p, cell.at, study.queries),
+        Streams(study.seed, cell.n, cell.p),
+    )
     kernel = cell.kernel and (cell.kernel.function or cell.kernel.name)
     polynomials = Polynomials(cell.p, {"local_linear": 1, "local_quadratic": 2}.get(cell.estimator.name, 0))
     sampled, target = study.sample_noise or cell.selector, truth(queries)
@@ -160,7 +165,9 @@ def study_script(keys):
                 fits, spread = (y @ rows @ beta)[None], np.vecdot(at, beta.T)
             else:
                 bandwidths = [cv_bandwidth(x, y, kernel)[0]] if cell.selector else tunings
-                fits, spread = local_fits(x, y, None if sampled else noise.variance(x), queries, bandwidths, kernel, polynomials)
+                fits, spread = local_fits(
+                    x, y, None if sampled else noise.variance(x), queries, bandwidths, kernel, polynomials
+                )
             fits -= target
             errors += fits
             squares += fits**2

@@ -65,7 +65,7 @@ def gap(a, b):
 def study(keys):
     script = study_script(keys)
     agreement = f"differ by {np.max(np.abs(ours(keys)(2)['mse'].to_numpy() / script(2)[0] - 1)):.0e}"
-    return per_replicate(ours(keys), 1.0), "NumPy", per_replicate(script, 0.3), agreement
+    return per_replicate(ours(keys), 0.8), "NumPy", per_replicate(script, 0.2), agreement
 
 
 def sample(n, p, queries=200):
@@ -82,7 +82,9 @@ def in_r(name, x, y, queries, h=0.0):
         columns = [f"x{j + 1}" for j in range(x.shape[1])]
         pd.DataFrame(x, columns=columns).assign(y=y).to_csv(data := Path(folder, "data.csv"), index=False)
         pd.DataFrame(queries, columns=columns).to_csv(at := Path(folder, "queries.csv"), index=False)
-        seconds, *answer = map(float, subprocess.check_output(["Rscript", HERE / "peers.R", name, data, at, str(h)]).split())
+        seconds, *answer = map(
+            float, subprocess.check_output(["Rscript", HERE / "peers.R", name, data, at, str(h)]).split()
+        )
     return seconds, np.array(answer)
 
 
@@ -119,7 +121,12 @@ def rule(n, p, name, peer):
         return seconds, peer, theirs, f"h {gap(model.bandwidth_, h)}"
     theirs, (h, score) = timed(lambda: cv_bandwidth(x, y))
     _, exact = cv_bandwidth(x, y, bounds=(model.bandwidth_,) * 2)
-    return seconds, peer, theirs, f"h {gap(model.bandwidth_, h)}, scores {gap(model.criterion_curve_['criterion'].min(), exact)}"
+    return (
+        seconds,
+        peer,
+        theirs,
+        f"h {gap(model.bandwidth_, h)}, scores {gap(model.criterion_curve_['criterion'].min(), exact)}",
+    )
 
 
 def additive(n, p, bandwidth):
@@ -135,7 +142,10 @@ def neighbours_by_scikit_learn(n, p):
 
     keys = {"n": n, "p": p, "k": 20, "sample_noise": True}
     x, y, at, _ = sample(n, p)
-    theirs = min(timed(lambda a=a: KNeighborsRegressor(20, algorithm=a).fit(x, y).predict(at), 0.3)[0] for a in ("brute", "kd_tree"))
+    theirs = min(
+        timed(lambda a=a: KNeighborsRegressor(20, algorithm=a).fit(x, y).predict(at), 0.3)[0]
+        for a in ("brute", "kd_tree")
+    )
     return per_replicate(ours(keys | {"estimator": "knn"}), 1.0), "scikit-learn", theirs, "the peer only fits"
 
 
@@ -153,7 +163,12 @@ def time_to_precision():
     wanted = 1e-3 * summary["mse"][best]
     needed = round(4000 * (summary["mse_se"][best] / wanted) ** 2)
     theirs = (script(200)[1][best] / wanted) ** 2
-    return timed(lambda: ours(keys)(needed))[0], "NumPy, sampled", theirs * per_replicate(script, 1.0), f"{needed} replicates against {theirs:,.0f}"
+    return (
+        timed(lambda: ours(keys)(needed))[0],
+        "NumPy, sampled",
+        theirs * per_replicate(script, 1.0),
+        f"{needed} replicates against {theirs:,.0f}",
+    )
 
 
 def command(words, keys=None):
@@ -163,13 +178,20 @@ def command(words, keys=None):
     if keys is None:
         return seconds, "", np.nan, "whole command"
     replicates = int(words.split("replicates=")[1].split()[0])
-    return seconds, "NumPy", replicates * per_replicate(study_script(keys), 1.0), "whole command, against the script's loop alone"
+    return (
+        seconds,
+        "NumPy",
+        replicates * per_replicate(study_script(keys), 1.0),
+        "whole command, against the script's loop alone",
+    )
 
 
 for kernel in ("gaussian", "epanechnikov"):
     job(f"target: study, p=1, n=1000, 30 h, {kernel}", study, {"n": 1000, "kernel": kernel, "bandwidth": LINE})
     job(f"target: study, p=5, n=2000, 20 h, {kernel}", study, {"n": 2000, "p": 5, "kernel": kernel, "bandwidth": SPACE})
-job("target: study, local linear, p=1, n=1000, 30 h", study, {"n": 1000, "estimator": "local_linear", "bandwidth": LINE})
+job(
+    "target: study, local linear, p=1, n=1000, 30 h", study, {"n": 1000, "estimator": "local_linear", "bandwidth": LINE}
+)
 job("target: four truths and three sigmas", sharing)
 job("target: time to a standard error", time_to_precision)
 for kernel in ("gaussian", "epanechnikov"):
@@ -190,11 +212,25 @@ for n in (100, 1000, 10_000):
         for p in (1, 2, 3, 5, 10, 20):
             for estimator in ("nw", "local_linear", "local_quadratic"):
                 plain = estimator == "nw"
-                grid = SPACE * (p / 3) ** 0.5 if plain else np.geomspace(0.7, 1.2, 10) * p**0.5 / (3 if kernel == "gaussian" else 1.3)
+                grid = (
+                    SPACE * (p / 3) ** 0.5
+                    if plain
+                    else np.geomspace(0.7, 1.2, 10) * p**0.5 / (3 if kernel == "gaussian" else 1.3)
+                )
                 too_many_terms = estimator == "local_quadratic" and (p + 1) * (p + 2) > n
                 if not (plain and p in (1, 3)) and not too_many_terms:
-                    keys = {"n": n, "p": p, "kernel": kernel, "estimator": estimator, "bandwidth": full_line if p == 1 else grid}
-                    job(f"study, {estimator}, {kernel}, p={p}, n={n}", study, keys | ({"queries": 20} if estimator == "local_quadratic" and p >= 10 else {}))
+                    keys = {
+                        "n": n,
+                        "p": p,
+                        "kernel": kernel,
+                        "estimator": estimator,
+                        "bandwidth": full_line if p == 1 else grid,
+                    }
+                    job(
+                        f"study, {estimator}, {kernel}, p={p}, n={n}",
+                        study,
+                        keys | ({"queries": 20} if estimator == "local_quadratic" and p >= 10 else {}),
+                    )
     others = {
         "beta design": {"design": "beta"},
         "correlated design, p=3": {"design": "correlated", "p": 3, "bandwidth": SPACE},
@@ -244,5 +280,7 @@ if __name__ == "__main__":
             except ModuleNotFoundError as missing:
                 print(f"| {name} | | not installed: {missing} | | | |")
                 continue
-            ratio = "" if np.isnan(theirs) else f"{theirs / seconds:.{int(theirs < 10 * seconds) + int(theirs < seconds)}f}"
+            ratio = (
+                "" if np.isnan(theirs) else f"{theirs / seconds:.{int(theirs < 10 * seconds) + int(theirs < seconds)}f}"
+            )
             print(f"| {name} | {duration(seconds)} | {peer} | {duration(theirs)} | {ratio} | {note} |", flush=True)

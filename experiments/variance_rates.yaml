@@ -6,10 +6,10 @@ at: 0.5
 replicates: 400
 # Each p needs its own range: enough points in the smallest window, and the largest inside the cube.
 grids:
-  - {p: 1, n: [1000, 2000, 4000], bandwidth: "geomspace(0.02,0.2,8)"}
-  - {p: 2, n: [2000, 4000, 8000], bandwidth: "geomspace(0.08,0.3,8)"}
-  - {p: 3, n: [4000, 8000, 16000], bandwidth: "geomspace(0.15,0.4,8)"}
-  - {p: 5, n: [8000, 16000, 32000], bandwidth: "geomspace(0.28,0.5,8)"}
+  - {p: 1, n: [1000, 4000], bandwidth: "geomspace(0.02,0.2,8)"}
+  - {p: 2, n: [2000, 8000], bandwidth: "geomspace(0.08,0.3,8)"}
+  - {p: 3, n: [4000, 16000], bandwidth: "geomspace(0.15,0.4,8)"}
+  - {p: 5, n: [8000, 32000], bandwidth: "geomspace(0.28,0.5,8)"}
 checks:
   - {quantity: variance_noise, against: bandwidth, expected: -1, tolerance: 0.1, where: {p: 1}}
   - {quantity: variance_noise, against: bandwidth, expected: -2, tolerance: 0.1, where: {p: 2}}

@@ -26,7 +26,9 @@ from kreg_sim.simulation.workers import connected
 REPEAT = "kreg-sim run config.yaml"
 
 
-def run(study: str | Path | None = None, *, out: str | Path | None = None, config_dir: str | Path | None = None, **keys: Any) -> Result:
+def run(
+    study: str | Path | None = None, *, out: str | Path | None = None, config_dir: str | Path | None = None, **keys: Any
+) -> Result:
     """Run a study: a shipped one's name, a YAML file, or just keys, which are those of the command.
 
     A list sweeps a key, and a function or scikit-learn regressor stands where the command takes file.py:name.
@@ -36,7 +38,9 @@ def run(study: str | Path | None = None, *, out: str | Path | None = None, confi
     return run_study(build_study(study, keys, config_dir), None if out is None else lambda: Path(out))
 
 
-def run_study(study: Study, out: Callable[[], Path] | None, command: str = REPEAT, progress: Progress | None = None) -> Result:
+def run_study(
+    study: Study, out: Callable[[], Path] | None, command: str = REPEAT, progress: Progress | None = None
+) -> Result:
     """`out` is asked for the folder only once the input has passed every test."""
     blocks = plan_blocks(study)
     jobs = [Job.of(block, study) for block in blocks]
@@ -58,10 +62,14 @@ def run_study(study: Study, out: Callable[[], Path] | None, command: str = REPEA
             if not folder.is_empty():
                 earlier = folder.read_about()
                 if "merged" in earlier:
-                    raise InputError(f"{folder.path} holds merged results, which cannot be extended; choose another folder")
+                    raise InputError(
+                        f"{folder.path} holds merged results, which cannot be extended; choose another folder"
+                    )
                 about["figures"] = earlier.get("figures", [])
             if folder.has_plan():
-                blocks = extended_blocks(*folder.read_plan(), lambda b: (folder.store.folder / b.file_name).exists(), study)
+                blocks = extended_blocks(
+                    *folder.read_plan(), lambda b: (folder.store.folder / b.file_name).exists(), study
+                )
                 jobs = [Job.of(block, study) for block in blocks]
                 check_saved(study, jobs, folder.store)
             folder.begin(study, blocks, about)
@@ -87,7 +95,10 @@ def load(path: str | Path) -> Result:
         if not positions:
             raise InputError(f"{folder.path} holds no results yet")
         about["unfinished"] = True
-        about["notes"] = [f"The run is unfinished: {len(positions):,} of {len(study.cells):,} cells have results, some perhaps from fewer replicates than planned."]
+        about["notes"] = [
+            f"The run is unfinished: {len(positions):,} of {len(study.cells):,} cells have results, "
+            "some perhaps from fewer replicates than planned."
+        ]
         done = replace(study, cells=tuple(study.cells[position] for position in positions))
         result = Result.of_blocks(done, usable, folder.store, about)
     result.folder = folder.path

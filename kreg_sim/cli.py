@@ -36,7 +36,9 @@ def _parser() -> _Parser:
             sub.add_argument("words", nargs="*", metavar=words)
         return sub
 
-    run = command("run", _run, "simulate a study: a shipped one, a YAML file, or keys alone", "STUDY key=value", **style)
+    run = command(
+        "run", _run, "simulate a study: a shipped one, a YAML file, or keys alone", "STUDY key=value", **style
+    )
     run.add_argument("--dry-run", action="store_true", help="show the cells and the estimated cost, and stop")
     run.add_argument("--cfg", action="store_true", help="print the composed config, and stop")
     run.add_argument("-m", "--multirun", action="store_true", help="accepted, as in Hydra; lists always sweep")
@@ -158,7 +160,9 @@ def _figures(arguments: argparse.Namespace) -> int:
     from kreg_sim.folder import fresh_folder
 
     names, overrides = _split(arguments.words)
-    page = draw_gallery(names, overrides, arguments.out, lambda: fresh_folder(RESULTS, "figures"), arguments.config_dir, print)
+    page = draw_gallery(
+        names, overrides, arguments.out, lambda: fresh_folder(RESULTS, "figures"), arguments.config_dir, print
+    )
     print(f"Gallery: {page}")
     return DONE
 
@@ -169,7 +173,9 @@ def _data(arguments: argparse.Namespace) -> int:
     from kreg_sim.simulation.draws import replicate_columns
 
     study = _study(arguments)
-    pd.DataFrame(replicate_columns(study.cell(arguments.cell), study.seed, arguments.replicate)).to_csv(sys.stdout, index=False)
+    pd.DataFrame(replicate_columns(study.cell(arguments.cell), study.seed, arguments.replicate)).to_csv(
+        sys.stdout, index=False
+    )
     return DONE
 
 

@@ -149,7 +149,9 @@ def lesser(typing: Any, a: Any, b: Any) -> Any:
 @intrinsic
 def smallest(typing: Any, value: Any) -> Any:
     """The least of the lanes."""
-    return types.float64(_LANES), lambda _, builder, __, values: reduce(partial(_lesser, builder), _split(builder, values[0]))
+    return types.float64(_LANES), lambda _, builder, __, values: reduce(
+        partial(_lesser, builder), _split(builder, values[0])
+    )
 
 
 @intrinsic

@@ -39,9 +39,12 @@ class _LinearSmoother(RegressorMixin, BaseEstimator):
     degree: int
     bandwidth: str | ArrayLike
     _fit: Fit
+    _lazy: dict[str, float]  # Filling it later leaves the estimator's attributes as `fit` set them.
     _scales: Floats  # of the varying columns; `_fit` sees them divided by these
 
-    def _read(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None) -> tuple[Floats, Floats, Floats | None]:
+    def _read(
+        self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None
+    ) -> tuple[Floats, Floats, Floats | None]:
         """The varying columns, y and the masses, without the rows of zero weight."""
         require(isinstance(self.degree, Integral) and self.degree >= 0, "degree", "a whole number from 0", self.degree)
         if y is None:
@@ -51,7 +54,9 @@ class _LinearSmoother(RegressorMixin, BaseEstimator):
         check_length("y", response, len(x), "X")
         mass, self._rows = None, None
         if sample_weight is not None:
-            mass = numbers("sample_weight", np.full(len(x), sample_weight) if isinstance(sample_weight, Real) else sample_weight)
+            mass = numbers(
+                "sample_weight", np.full(len(x), sample_weight) if isinstance(sample_weight, Real) else sample_weight
+            )
             check_length("sample_weight", mass, len(x), "X")
             if mass.min() < 0 or mass.max() == 0:
                 raise InputError("sample_weight must not be negative, and at least one weight must be non-zero")
@@ -75,9 +80,13 @@ class _LinearSmoother(RegressorMixin, BaseEstimator):
         try:
             given = np.asarray(self.bandwidth, dtype=float)
         except (TypeError, ValueError):
-            raise InputError(f"bandwidth must be a rule, a number or one number for each column, got {self.bandwidth!r}") from None
+            raise InputError(
+                f"bandwidth must be a rule, a number or one number for each column, got {self.bandwidth!r}"
+            ) from None
         if given.shape not in ((), (1,), (self.n_features_in_,)):
-            raise InputError(f"bandwidth has {given.size} values but X has {self.n_features_in_} columns; give one, or one for each")
+            raise InputError(
+                f"bandwidth has {given.size} values but X has {self.n_features_in_} columns; give one, or one for each"
+            )
         return np.broadcast_to(check_bandwidths(given), self.n_features_in_).copy()
 
     def _queries(self, X: ArrayLike) -> Floats:
@@ -98,7 +107,10 @@ class _LinearSmoother(RegressorMixin, BaseEstimator):
         queries = self._queries(X)
         values, degenerate = self._fit.predict(queries)
         if degenerate.any():
-            message = f"{degenerate.sum()} of {len(values)} windows were empty or too sparse, and took the nearest observation or a lower degree"
+            message = (
+                f"{degenerate.sum()} of {len(values)} windows were empty or too sparse, "
+                "and took the nearest observation or a lower degree"
+            )
             warnings.warn(f"{message}; a larger bandwidth avoids this", DegenerateFitWarning, stacklevel=2)
         return (values, self.standard_error(X)) if return_std else values
 
@@ -138,7 +150,10 @@ class _LinearSmoother(RegressorMixin, BaseEstimator):
         """(rows of X, training rows), such that predict(X) = weights(X) @ y."""
         queries = self._queries(X)
         if len(queries) * len(self._y) > _MAX_WEIGHTS:
-            raise InputError(f"the weights would have {len(queries) * len(self._y):,} entries; the limit is {_MAX_WEIGHTS:,}, so ask for fewer rows")
+            raise InputError(
+                f"the weights would have {len(queries) * len(self._y):,} entries; the limit is {_MAX_WEIGHTS:,}, "
+                "so ask for fewer rows"
+            )
         if self._rows is None:
             return self._fit.weights(queries)
         weights = np.zeros((len(queries), len(self._rows)))
@@ -150,7 +165,11 @@ class _LinearSmoother(RegressorMixin, BaseEstimator):
         queries = self._queries(X)
         slopes = self._fit.gradients(queries) / self._scales
         if count := np.isnan(slopes).any(axis=1).sum():
-            warnings.warn(f"{count} of {len(slopes)} windows are too sparse for a slope and give NaN", DegenerateFitWarning, stacklevel=2)
+            warnings.warn(
+                f"{count} of {len(slopes)} windows are too sparse for a slope and give NaN",
+                DegenerateFitWarning,
+                stacklevel=2,
+            )
         return self._by_column(slopes, 0.0)
 
     def _column_names(self) -> list[str]:
@@ -167,7 +186,10 @@ class _LinearSmoother(RegressorMixin, BaseEstimator):
         for j in np.flatnonzero(self._columns)[:12]:
             line = np.tile(centre, (200, 1))
             line[:, j] = np.linspace(self._x[:, j].min(), self._x[:, j].max(), len(line))
-            fit, error = self._fit.predict(self._inner(line))[0], self.noise_std_ * np.sqrt(self._fit.variances(self._inner(line)))
+            fit, error = (
+                self._fit.predict(self._inner(line))[0],
+                self.noise_std_ * np.sqrt(self._fit.variances(self._inner(line))),
+            )
             shown = self._y if self._columns.sum() == 1 else residuals + np.interp(self._x[:, j], line[:, j], fit)
             slices.append(Slice(self._column_names()[j], line[:, j], fit, error, self._x[:, j], shown))
         return draw_slices(type(self).__name__, slices)
@@ -221,7 +243,10 @@ class KernelRegression(_LinearSmoother):
         require(isinstance(self.ridge, Real) and 0 <= self.ridge < np.inf, "ridge", "a number from 0", self.ridge)
         smoother = LocalPolynomial(as_kernel(self.kernel), int(self.degree), float(self.ridge))
         if (terms := term_count(p, smoother.degree)) > n:
-            raise InputError(f"degree {self.degree} in {p} columns has {terms} polynomial terms, more than the {n} sample{'s' * (n > 1)}")
+            raise InputError(
+                f"degree {self.degree} in {p} columns has {terms} polynomial terms, "
+                f"more than the {n} sample{'s' * (n > 1)}"
+            )
         self.criterion_curve_, self.limit_, self._lazy = None, None, {}
         if self.span is None and not isinstance(self.bandwidth, str):
             given = self._given_bandwidths()
@@ -233,17 +258,33 @@ class KernelRegression(_LinearSmoother):
             self._scales = np.sqrt(np.average((x - np.average(x, 0, mass)) ** 2, 0, mass))
             x = x / self._scales
         if self.span is not None:
-            require(isinstance(self.span, Real) and self.span * n >= 1 and self.span <= 1, "span", f"between 1/n = {1 / n:.3g} and 1", self.span)
+            require(
+                isinstance(self.span, Real) and self.span * n >= 1 and self.span <= 1,
+                "span",
+                f"between 1/n = {1 / n:.3g} and 1",
+                self.span,
+            )
             self._fit, self.bandwidth_ = LocalFit(smoother, x, response, mass, neighbours=int(self.span * n)), None
             return self
         rule = rule_name(str(self.bandwidth))
         choice = choose_bandwidth(rule, smoother, *_merge_copies(x, response, mass))
         if choice.limit:
-            meaning = "y shows no pattern that a global polynomial misses" if choice.limit == "upper" else "y has little noise, or rows nearly repeat"
-            warnings.warn(f"{rule} stopped at the {choice.limit} limit of its search, h = {choice.value:.3g}: {meaning}", SearchLimitWarning, stacklevel=2)
+            meaning = (
+                "y shows no pattern that a global polynomial misses"
+                if choice.limit == "upper"
+                else "y has little noise, or rows nearly repeat"
+            )
+            warnings.warn(
+                f"{rule} stopped at the {choice.limit} limit of its search, h = {choice.value:.3g}: {meaning}",
+                SearchLimitWarning,
+                stacklevel=2,
+            )
         standardized = self.standardize and p > 1
         self.bandwidth_ = self._by_column(choice.value * self._scales, np.inf) if standardized else float(choice.value)
-        self.criterion_curve_, self.limit_ = pd.DataFrame({"bandwidth": choice.tried, "criterion": choice.scores}), choice.limit
+        self.criterion_curve_, self.limit_ = (
+            pd.DataFrame({"bandwidth": choice.tried, "criterion": choice.scores}),
+            choice.limit,
+        )
         self._fit = LocalFit(smoother, x, response, mass, choice.value)
         return self
 
@@ -267,7 +308,10 @@ class AdditiveRegression(_LinearSmoother):
 
     def fit(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         x, response, mass = self._read(X, y, sample_weight)
-        smoother, names = LocalPolynomial(as_kernel(self.kernel), int(self.degree)), np.array(self._column_names())[self._columns]
+        smoother, names = (
+            LocalPolynomial(as_kernel(self.kernel), int(self.degree)),
+            np.array(self._column_names())[self._columns],
+        )
         self.criterion_curve_, self.limit_, self._lazy = None, None, {}
         if isinstance(self.bandwidth, str):
             require(rule_name(self.bandwidth) == "gcv", "the additive model's rule", "'gcv'", self.bandwidth)
@@ -276,18 +320,34 @@ class AdditiveRegression(_LinearSmoother):
             self.limit_ = {str(name): choice.limit for name, choice in zip(names, choices, strict=True)}
             curves = {"bandwidth": [c.tried for c in choices], "criterion": [c.scores for c in choices]}
             columns = {"column": np.repeat(names, [len(choice.tried) for choice in choices])}
-            self.criterion_curve_ = pd.DataFrame(columns | {key: np.concatenate(parts) for key, parts in curves.items()})
+            self.criterion_curve_ = pd.DataFrame(
+                columns | {key: np.concatenate(parts) for key, parts in curves.items()}
+            )
             if lowest := [name for name, limit in self.limit_.items() if limit == "lower"]:
-                warnings.warn(f"gcv stopped at the lower limit of its search for {', '.join(lowest)}", SearchLimitWarning, stacklevel=2)
+                warnings.warn(
+                    f"gcv stopped at the lower limit of its search for {', '.join(lowest)}",
+                    SearchLimitWarning,
+                    stacklevel=2,
+                )
         else:
             self.bandwidth_ = self._given_bandwidths()
         if x.shape[1] > 1 and np.linalg.eigvalsh(np.corrcoef(x.T))[0] < 1e-10:
-            cause = f"there are only {len(x)} samples" if len(x) <= x.shape[1] else "some are linear combinations of others"
-            warnings.warn(f"the data do not determine the components of these {x.shape[1]} columns: {cause}", DegenerateFitWarning, stacklevel=2)
+            cause = (
+                f"there are only {len(x)} samples" if len(x) <= x.shape[1] else "some are linear combinations of others"
+            )
+            warnings.warn(
+                f"the data do not determine the components of these {x.shape[1]} columns: {cause}",
+                DegenerateFitWarning,
+                stacklevel=2,
+            )
         (solution,) = Additive(smoother, x, self.bandwidth_[self._columns], mass).fit(response[None])
         self._fit, self.intercept_, self.converged_ = BackFit(solution), solution.intercept, solution.converged
         if not solution.converged:
-            warnings.warn("backfitting did not converge; use larger bandwidths, or drop columns that others nearly determine", ConvergenceWarning, stacklevel=2)
+            warnings.warn(
+                "backfitting did not converge; use larger bandwidths, or drop columns that others nearly determine",
+                ConvergenceWarning,
+                stacklevel=2,
+            )
         return self
 
     def components(self, X: ArrayLike) -> Floats:

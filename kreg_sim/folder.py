@@ -40,7 +40,14 @@ def new_about(command: str) -> dict[str, Any]:
     modules = ("kreg_sim", "numpy", "scipy", "numba", "pandas", "joblib", "hydra")
     versions = {"python": platform.python_version()} | {name: import_module(name).__version__ for name in modules}
     started = datetime.now().astimezone().isoformat(timespec="seconds")
-    return {"program": "kreg_sim", "format_version": FORMAT, "status": "running", "command": command, "started": started, "versions": versions}
+    return {
+        "program": "kreg_sim",
+        "format_version": FORMAT,
+        "status": "running",
+        "command": command,
+        "started": started,
+        "versions": versions,
+    }
 
 
 def fresh_folder(parent: Path, name: str) -> Path:
@@ -80,13 +87,19 @@ class Folder:
 
     def read_about(self) -> dict[str, Any]:
         if not (self.path / "run.json").is_file():
-            raise InputError(f"{self.path} is not a result folder: it {'has no run.json' if self.path.exists() else 'does not exist'}")
+            raise InputError(
+                f"{self.path} is not a result folder: "
+                f"it {'has no run.json' if self.path.exists() else 'does not exist'}"
+            )
         with self._reading("run.json") as path:
             about = json.loads(path.read_bytes())
             if about.get("program") != "kreg_sim":
                 raise InputError(f"{self.path} is not a result folder: its run.json is not kreg_sim's")
             if about["format_version"] != FORMAT:
-                raise InputError(f"{self.path} has format version {about['format_version']}, newer than {FORMAT}; upgrade kreg_sim to read it")
+                raise InputError(
+                    f"{self.path} has format version {about['format_version']}, newer than {FORMAT}; "
+                    "upgrade kreg_sim to read it"
+                )
             if about["status"] not in ("running", "complete"):
                 raise ValueError(f"status {about['status']!r}")
             return about
@@ -130,7 +143,9 @@ class Folder:
 
     def write_tables(self, findings: Findings) -> None:
         summary = findings.measurements.summary
-        tables = {name: getattr(findings.measurements, name) for name in _MEASURED} | {name: getattr(findings, name) for name in DERIVED}
+        tables = {name: getattr(findings.measurements, name) for name in _MEASURED} | {
+            name: getattr(findings, name) for name in DERIVED
+        }
         for name, table in tables.items():
             with replacing(self.data / f"{name}.parquet") as path:
                 table.to_parquet(path, index=False, write_page_checksum=True)
@@ -143,10 +158,15 @@ class Folder:
             else:
                 (self.path / f"{name}.csv").unlink(missing_ok=True)
         with replacing(self.path / "pointwise.parquet") as path:
-            pieces = (pa.Table.from_pandas(labelled(piece, summary), preserve_index=False) for piece in findings.pointwise_numbers())
+            pieces = (
+                pa.Table.from_pandas(labelled(piece, summary), preserve_index=False)
+                for piece in findings.pointwise_numbers()
+            )
             first = next(pieces)
             repeating = [*key_columns(summary), "cell", "query"]
-            with pq.ParquetWriter(path, first.schema, use_dictionary=repeating, write_statistics=["cell"], write_page_checksum=True) as writer:
+            with pq.ParquetWriter(
+                path, first.schema, use_dictionary=repeating, write_statistics=["cell"], write_page_checksum=True
+            ) as writer:
                 writer.write_table(first)
                 for piece in pieces:
                     writer.write_table(piece)
@@ -158,7 +178,9 @@ class Folder:
     def read_measurements(self, study: Study) -> Measurements:
         with self._reading("data/left_out.npz") as path, np.load(path, allow_pickle=False) as file:
             left_out, paired_mse = file["left_out"], file["paired_mse"]
-        measurements = Measurements(left_out=left_out, paired_mse=paired_mse, **{name: self.read_table(name) for name in _MEASURED})
+        measurements = Measurements(
+            left_out=left_out, paired_mse=paired_mse, **{name: self.read_table(name) for name in _MEASURED}
+        )
         if not len(study.cells) == len(left_out) == len(measurements.summary):
             raise InputError(f"{self.path} is damaged: its tables and data/plan.json have different cells")
         return measurements
@@ -177,4 +199,3 @@ class Folder:
                     yield file.read_row_group(group, columns=names[names.index("cell") :]).to_pandas()
 
         return pieces
-

@@ -53,7 +53,9 @@ def localreg(
         require(isinstance(radius, Real), "radius", "a number", radius)
         fit = LocalFit(smoother, points, response, None, float(check_bandwidths([radius], "radius")[0]))
     else:
-        require(isinstance(frac, Real) and frac * n >= 1 and frac <= 1, "frac", f"between 1/n = {1 / n:.3g} and 1", frac)
+        require(
+            isinstance(frac, Real) and frac * n >= 1 and frac <= 1, "frac", f"between 1/n = {1 / n:.3g} and 1", frac
+        )
         fit = LocalFit(smoother, points, response, None, neighbours=int(frac * n))
     if not len(queries):
         return np.empty(0)
@@ -61,8 +63,13 @@ def localreg(
     if degenerate.any():
         empty = np.concatenate([piece.degree < 0 for piece in fit.pieces(queries[degenerate])])
         values[np.flatnonzero(degenerate)[empty]] = np.nan
-        for count, what in ((empty.sum(), "are empty and give NaN"), ((~empty).sum(), f"are too sparse for degree {degree} and take a lower one")):
+        for count, what in (
+            (empty.sum(), "are empty and give NaN"),
+            ((~empty).sum(), f"are too sparse for degree {degree} and take a lower one"),
+        ):
             if count:
                 remedy = "radius" if frac is None else "frac"
-                warnings.warn(f"{count} of {len(queries)} windows {what}; raise {remedy}", DegenerateFitWarning, stacklevel=2)
+                warnings.warn(
+                    f"{count} of {len(queries)} windows {what}; raise {remedy}", DegenerateFitWarning, stacklevel=2
+                )
     return values

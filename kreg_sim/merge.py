@@ -41,7 +41,9 @@ def merge(results: Sequence[Result], command: str) -> Result:
         return table[table["cell"] >= 0]
 
     def joined(name: str) -> pd.DataFrame:
-        return pd.concat([kept(getattr(r.measurements, name), s) for r, s in zip(results, starts, strict=True)], ignore_index=True)
+        return pd.concat(
+            [kept(getattr(r.measurements, name), s) for r, s in zip(results, starts, strict=True)], ignore_index=True
+        )
 
     def pointwise() -> Iterator[pd.DataFrame]:
         axes = [f"x{axis + 1}" for axis in range(max(cell.p for cell in cells))]

@@ -49,7 +49,9 @@ class Result(Findings):
 
     @classmethod
     def of_blocks(cls, study: Study, blocks: list[Block], store: Store, about: dict[str, Any]) -> "Result":
-        return cls(study, measure(study, blocks, store), partial(pointwise_numbers, study, blocks, store), about, blocks, store)
+        return cls(
+            study, measure(study, blocks, store), partial(pointwise_numbers, study, blocks, store), about, blocks, store
+        )
 
     def plot(self, kind: str | None = None, page: int = 1) -> "Figure":
         """One of `plot_kinds()`, by default the first, as a matplotlib figure to restyle or save."""
@@ -87,7 +89,9 @@ class Result(Findings):
             saved, _ = folder.read_plan()
             is_complete, unfinished = folder.read_about()["status"] == "complete", "unfinished" in self.about
             if saved.config != self.study.config or is_complete == unfinished:
-                raise InputError(f"{folder.path} holds another result; choose a new folder, or extend that one with run(out=...)")
+                raise InputError(
+                    f"{folder.path} holds another result; choose a new folder, or extend that one with run(out=...)"
+                )
             check_same_experiment(saved, self.study)
             if unfinished:
                 folder.write_tables(self)

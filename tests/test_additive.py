@@ -36,7 +36,10 @@ def predict(model, y, queries):
 
 
 @pytest.mark.parametrize("correlation", [0, 0.9, 0.99])
-@pytest.mark.parametrize(("kernel", "degree", "scale"), [("gaussian", 1, 1), ("gaussian", 0, 1), ("gaussian", 1, 40), ("epanechnikov", 1, 2.5)])
+@pytest.mark.parametrize(
+    ("kernel", "degree", "scale"),
+    [("gaussian", 1, 1), ("gaussian", 0, 1), ("gaussian", 1, 40), ("epanechnikov", 1, 2.5)],
+)
 def test_backfitting_solves_its_equations_in_any_column_order(kernel, degree, scale, correlation, monkeypatch):
     rng = np.random.default_rng(0)
     x, queries = np.split(correlated(rng, 124, 4, correlation), [120])

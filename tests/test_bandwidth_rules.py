@@ -34,7 +34,9 @@ def test_criteria_follow_their_formulas():
     smoother, h = LocalPolynomial(KERNELS["gaussian"], 1), np.array([0.2])
     hat = np.array([smoother_weights(x, query, 0.2, degree=1) for query in x])
     refits = [smoother_weights(np.delete(x, i, 0), x[i], 0.2, degree=1) @ np.delete(y, i) for i in range(40)]
-    assert scores("gcv", smoother, x, y, h) == pytest.approx(np.mean((y - hat @ y) ** 2) / (1 - np.trace(hat) / 40) ** 2)
+    assert scores("gcv", smoother, x, y, h) == pytest.approx(
+        np.mean((y - hat @ y) ** 2) / (1 - np.trace(hat) / 40) ** 2
+    )
     for rule in ("cv", "40-fold"):
         assert scores(rule, smoother, x, y, h) == pytest.approx(np.mean((y - refits) ** 2), rel=1e-9)
 

@@ -56,7 +56,9 @@ def test_a_run_writes_the_folder_and_python_gives_the_same_numbers(cli):
     assert len(list(Path("results").iterdir())) == 1
     for name in ("bias2", "variance_se", "test_error"):
         assert pd.read_csv(folder / "summary.csv")[name].to_numpy() == pytest.approx(result.summary[name], rel=1e-9)
-        assert pd.read_parquet(folder / "pointwise.parquet")[name].mean() == pytest.approx(result.pointwise[name].mean())
+        assert pd.read_parquet(folder / "pointwise.parquet")[name].mean() == pytest.approx(
+            result.pointwise[name].mean()
+        )
     assert json.loads((folder / "run.json").read_text())["format_version"] == 1
     pd.testing.assert_frame_equal(kreg_sim.run(folder / "config.yaml").summary, kreg_sim.load(folder).summary)
 
@@ -70,7 +72,16 @@ def test_runs_in_the_same_second_get_their_own_folders(cli):
 @pytest.mark.parametrize(
     ("spellings", "plain"),
     [
-        (["n=[100,200,300]", "n=range(100,400,100)", "n=1e2,2e2,300.0", "N=100, 200, 300,100", "+n=linspace(100,300,3)"], "n=100,200,300"),
+        (
+            [
+                "n=[100,200,300]",
+                "n=range(100,400,100)",
+                "n=1e2,2e2,300.0",
+                "N=100, 200, 300,100",
+                "+n=linspace(100,300,3)",
+            ],
+            "n=100,200,300",
+        ),
         (["kernel=Box", "kernel=rectangular", "kernel='box'"], "kernel=box"),
         (["sigma=range(0.1,0.4,0.1)", "sigma=linspace(0.1, 0.3, 3)"], "sigma=0.1,0.2,0.3"),
         (["bandwidth=[geomspace(0.01,1,3),CV]", "bandwidth=np.geomspace(.01,1,3),cv"], "bandwidth=0.01,0.1,1,cv"),
@@ -93,14 +104,19 @@ def test_keys_that_do_not_apply_do_not_multiply():
 
 
 def test_parameters_sweep_and_become_columns():
-    summary = kreg_sim.run(truth=["sine", "cone"], bandwidth=0.1, replicates=3, **{"truth.sine.frequency": [1, 2]}).summary
+    summary = kreg_sim.run(
+        truth=["sine", "cone"], bandwidth=0.1, replicates=3, **{"truth.sine.frequency": [1, 2]}
+    ).summary
     assert summary["truth.sine.frequency"].tolist() == pytest.approx([1, 2, np.nan], nan_ok=True)
     assert summary["bias2"][1] > 2 * summary["bias2"][0]
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
 def test_a_study_saved_on_windows(tmp_path, encoding):
-    text = "question: Größe?\r\ntruth: Sine \r\ntruth.sine.frequency: 2\r\nn: 1e3\r\nbandwidth: [geomspace(0.01,1,3), 5e-1]\r\n"
+    text = (
+        "question: Größe?\r\ntruth: Sine \r\ntruth.sine.frequency: 2\r\nn: 1e3\r\nbandwidth: "
+        "[geomspace(0.01,1,3), 5e-1]\r\n"
+    )
     (path := tmp_path / "my study.yaml").write_bytes(text.encode(encoding))
     assert cells(study=path) == cells("truth.sine.frequency=2", "n=1000", "bandwidth=0.01,0.1,1,0.5")
     assert {cell.truth.name for cell in cells("truth=doppler", study=path)} == {"doppler"}
@@ -110,8 +126,18 @@ def test_own_functions_from_a_file_reach_workers(cli):
     Path("my código").mkdir()
     Path("my código/own.py").write_text(OWN)
     Path("my código/neighbour.py").write_text("SCALE = 2")
-    Path("my código/study.yaml").write_text("truth: own.py:wave\ndesign: own.py:skewed\nnoise: own.py:signs\nestimator: [nw, own.py:ridge]")
-    words = ["run", "my código/study.yaml", "kernel=my código/own.py:cauchy", "truth.wave.speed=3,5", "bandwidth=0.1", "n=30", *QUICK]
+    Path("my código/study.yaml").write_text(
+        "truth: own.py:wave\ndesign: own.py:skewed\nnoise: own.py:signs\nestimator: [nw, own.py:ridge]"
+    )
+    words = [
+        "run",
+        "my código/study.yaml",
+        "kernel=my código/own.py:cauchy",
+        "truth.wave.speed=3,5",
+        "bandwidth=0.1",
+        "n=30",
+        *QUICK,
+    ]
     assert cli(*words, "jobs=2", "--out", "two")[0] == cli(*words, "jobs=1", "--out", "one")[0] == 0
     assert Path("one/summary.csv").read_bytes() == Path("two/summary.csv").read_bytes()
     functions = {
@@ -137,13 +163,17 @@ def test_a_config_folder_adds_options_and_wins_over_shipped_files(cli):
     assert cli("run", "curse", "--config-dir", "conf", "truth.power.exponent=1", "-m", *QUICK, "--out", "out")[0] == 0
     summary = kreg_sim.run("out").summary
     assert summary["truth.sine.frequency"][1] == 7
-    assert summary["mse"][0] == pytest.approx(kreg_sim.run(truth="linear", bandwidth=0.1, replicates=4, queries=10).summary["mse"][0])
+    assert summary["mse"][0] == pytest.approx(
+        kreg_sim.run(truth="linear", bandwidth=0.1, replicates=4, queries=10).summary["mse"][0]
+    )
     assert "Mine" in cli("list", "--config-dir", "conf")[1]
 
 
 def test_list_cfg_and_dry_run_write_nothing(cli):
     status, out, _ = cli("list")
-    assert status == 0 and all(word in out for word in ("bias_rates", "bell_curves", "doppler", "silverman", "precision"))
+    assert status == 0 and all(
+        word in out for word in ("bias_rates", "bell_curves", "doppler", "silverman", "precision")
+    )
     assert "n: [7]" in cli("run", "--cfg", "n=7")[1] == cli("run", "n=7", "--cfg", "job")[1]
     status, out, _ = cli("run", "--dry-run", "n=1000", "kernel=box", "bandwidth=0.01,0.2")
     assert status == 0 and all(part in out for part in ("2 cells", "20 to 400", "Estimated time", "Estimated memory"))
@@ -219,7 +249,12 @@ def test_every_shipped_study_runs_at_toy_size(cli, study):
     ],
 )
 def test_bad_input_gets_one_line_and_no_folder(cli, words, cause):
-    files = {"typo.yaml": "sigmaa: 1", "broken.yaml": "n: [1,\n}", "twice.yaml": "n: 5\nn: 6", "comma.yaml": "sigma: 0,5"}
+    files = {
+        "typo.yaml": "sigmaa: 1",
+        "broken.yaml": "n: [1,\n}",
+        "twice.yaml": "n: 5\nn: 6",
+        "comma.yaml": "sigma: 0,5",
+    }
     files |= {"equals.yaml": "n=5", "bad.py": BROKEN, "syntax.py": "def f(:"}
     for name, text in files.items():
         Path(name).write_text(text)

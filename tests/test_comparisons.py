@@ -3,7 +3,10 @@ import pytest
 
 import kreg_sim
 
-METHODS = [{"estimator": "nw", "bandwidth": "geomspace(0.02,0.6,16)"}, {"estimator": "additive", "bandwidth": [0.04, 0.06, 0.09, 2]}]
+METHODS = [
+    {"estimator": "nw", "bandwidth": "geomspace(0.02,0.6,16)"},
+    {"estimator": "additive", "bandwidth": [0.04, 0.05, 0.065, 0.085, 0.11, 2]},
+]
 
 
 @pytest.mark.parametrize(
@@ -16,7 +19,9 @@ METHODS = [{"estimator": "nw", "bandwidth": "geomspace(0.02,0.6,16)"}, {"estimat
     ],
 )
 def test_additive_against_kernel_regression(share, design, nw, additive):
-    result = kreg_sim.run(truth={"interaction": {"share": share}}, design=design, n=400, p=[2, 5, 10], grids=METHODS, replicates=8, jobs=1)
+    result = kreg_sim.run(
+        truth={"interaction": {"share": share}}, design=design, n=400, p=[2, 5, 10], grids=METHODS, replicates=8, jobs=1
+    )
     # The known values are good to about 20%.
     assert result.best["mse"].tolist() == pytest.approx(nw + additive, rel=0.25)
     if share == 0.25:
@@ -54,8 +59,12 @@ def test_rules_beside_fixed_values():
     keys = {"n": 100, "sigma": 0.3, "replicates": 40, "queries": 50, "jobs": 1}
     result = kreg_sim.run(**keys, estimator=["nw", "knn"], bandwidth=["cv", 0.02, 0.04, 0.08])
     rule = result.selection.iloc[0]
-    chosen = [kreg_sim.KernelRegression().fit(d[["x1"]], d["y"]).bandwidth_ for d in (result.data(0, r) for r in range(40))]
-    assert rule[["chosen_low", "chosen", "chosen_high"]].tolist() == pytest.approx(np.quantile(chosen, [0.25, 0.5, 0.75]))
+    chosen = [
+        kreg_sim.KernelRegression().fit(d[["x1"]], d["y"]).bandwidth_ for d in (result.data(0, r) for r in range(40))
+    ]
+    assert rule[["chosen_low", "chosen", "chosen_high"]].tolist() == pytest.approx(
+        np.quantile(chosen, [0.25, 0.5, 0.75])
+    )
     assert result.summary.loc[0, ["selector", "bandwidth"]].tolist() == ["cv", rule["chosen"]]
     same_noise = kreg_sim.run(**keys, bandwidth=rule["best_fixed"], sample_noise=True).summary["mse"].item()
     assert rule["loss"] == pytest.approx(rule["mse"] - same_noise)
@@ -63,7 +72,15 @@ def test_rules_beside_fixed_values():
 
 
 def test_impossible_cells_are_listed_and_the_rest_run():
-    result = kreg_sim.run(truth=["sine", "interaction"], p=[1, 2], estimator=["knn", "local_quadratic"], n=5, k=[3, 9], bandwidth=1, replicates=3)
+    result = kreg_sim.run(
+        truth=["sine", "interaction"],
+        p=[1, 2],
+        estimator=["knn", "local_quadratic"],
+        n=5,
+        k=[3, 9],
+        bandwidth=1,
+        replicates=3,
+    )
     assert len(result.summary) == 4
     reasons = " ".join(result.skipped["reason"])
     assert all(part in reasons for part in ("k=9 is larger than n=5", "interaction needs p", "has 6 terms"))

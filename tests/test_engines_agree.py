@@ -1,15 +1,17 @@
 """Every fast engine against the direct sums, and both against fits made one window at a time."""
 
+from unittest.mock import patch
+
 import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from kreg_sim.smoothing import local_polynomial
+from kreg_sim.smoothing import dense, local_polynomial
 from kreg_sim.smoothing.kernels import KERNELS, as_kernel
 from kreg_sim.smoothing.local_polynomial import LocalPolynomial
 from kreg_sim.smoothing.smoothed import Samples
-from kreg_sim.smoothing.sums import Sums, direct_sums, shell_sums
+from kreg_sim.smoothing.sums import Sums, choose_engine, direct_sums, shell_sums
 
 DESIGNS = {
     "uniform": lambda rng, shape: rng.random(shape),
@@ -18,6 +20,10 @@ DESIGNS = {
     "outliers": lambda rng, shape: rng.random(shape) + 1e7 * (rng.random(shape) < 0.02),
     "clusters": lambda rng, shape: rng.integers(0, 3, shape) / 2 + rng.normal(0, 1e-3, shape),
 }
+
+
+def automatic_sums(request):
+    return choose_engine(request)(request)
 
 
 def no_sums(request):
@@ -56,8 +62,10 @@ def test_fast_sums_match_direct_sums(seed, kernel, design, n, p, degree, shift, 
     samples = Samples(x, rng.uniform(-1, 1, (2, 2, n)), *extras)
     model = LocalPolynomial(KERNELS[kernel], degree)
     direct = model.smooth(samples, queries, bandwidths, engine=direct_sums)
-    for engine in (None, shell_sums, no_sums):
+    for engine in (None, automatic_sums, shell_sums, no_sums):
         assert_same(model.smooth(samples, queries, bandwidths, engine=engine), direct)
+    with patch.object(dense, "suits", return_value=True):
+        assert_same(model.smooth(samples, queries, bandwidths), direct)
 
 
 @pytest.mark.parametrize(("p", "degree"), [(1, 0), (1, 1), (1, 2), (3, 0), (3, 1)])
@@ -68,13 +76,18 @@ def test_ordinary_fits_are_not_handed_back(kernel, p, degree, monkeypatch):
     rng = np.random.default_rng(1)
     samples = Samples(rng.random((1, 3000, p)), rng.normal(size=(1, 1, 3000)))
     bandwidths = np.geomspace(0.03 if p == 1 else 0.3, 50, 12)
-    result = LocalPolynomial(KERNELS[kernel], degree).smooth(samples, rng.uniform(0.1, 0.9, (40, p)), bandwidths)
-    assert np.isfinite(result.fit).all()
+    for is_dense in (False, True):
+        monkeypatch.setattr(dense, "suits", lambda *_, answer=is_dense: answer)
+        wide = bandwidths[2 * is_dense :]
+        result = LocalPolynomial(KERNELS[kernel], degree).smooth(samples, rng.uniform(0.1, 0.9, (40, p)), wide)
+        assert np.isfinite(result.fit).all()
 
 
 @pytest.mark.parametrize("kernel", ["gaussian", "epanechnikov", "tricube", "logistic", lambda u: 3 / (1 + u**4)])
 @pytest.mark.parametrize(("p", "degree"), [(1, 0), (1, 1), (2, 0), (2, 1)])
-def test_leaving_out_equals_refitting_and_leverage_is_the_own_weight(kernel, p, degree):
+@pytest.mark.parametrize("is_dense", [False, True])
+def test_leaving_out_equals_refitting_and_leverage_is_the_own_weight(kernel, p, degree, is_dense, monkeypatch):
+    monkeypatch.setattr(dense, "suits", lambda *_: is_dense)
     rng = np.random.default_rng(2)
     x, y, bandwidths = rng.random((1, 30, p)).round(2), rng.normal(size=(1, 1, 30)), [0.004, 0.1, 0.6]
     model = LocalPolynomial(as_kernel(kernel), degree)

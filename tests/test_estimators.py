@@ -72,7 +72,9 @@ def test_units_constant_columns_and_copies_change_nothing(estimator):
 
     other = estimator().fit(changed(np.tile(x, (2, 1))), np.tile(y, 2) + 1e6)
     assert other.predict(changed(x)) - 1e6 == pytest.approx(plain.predict(x), abs=1e-4)
-    assert other.bandwidth_ == pytest.approx([86400 * plain.bandwidth_[0], np.inf, 1e-4 * plain.bandwidth_[1]], rel=1e-3)
+    assert other.bandwidth_ == pytest.approx(
+        [86400 * plain.bandwidth_[0], np.inf, 1e-4 * plain.bandwidth_[1]], rel=1e-3
+    )
 
 
 @pytest.mark.parametrize("degree", [0, 1, 2])
@@ -91,14 +93,23 @@ def test_inference_follows_the_hat_matrix(degree):
     assert model.derivative(queries)[0] == pytest.approx(slopes)
 
 
-@pytest.mark.parametrize("model", [KernelRegression(degree=1, bandwidth=0.2), KernelRegression("tricube", 1, span=0.5), AdditiveRegression(bandwidth=0.2)])
+@pytest.mark.parametrize(
+    "model",
+    [
+        KernelRegression(degree=1, bandwidth=0.2),
+        KernelRegression("tricube", 1, span=0.5),
+        AdditiveRegression(bandwidth=0.2),
+    ],
+)
 def test_intervals_cover_a_plane(model):
     rng, queries, covered = np.random.default_rng(2), np.array([[0.5, 0.5], [0.1, 0.8]]), []
     for _ in range(200):
         x = rng.random((80, 2))
         model.fit(x, x @ [1, 2] + rng.normal(0, 0.3, 80))
         targets = {"confidence": queries @ [1, 2], "prediction": queries @ [1, 2] + rng.normal(0, 0.3, 2)}
-        covered.append([np.less(*np.sign(np.subtract(model.interval(queries, 0.9, kind), t))) for kind, t in targets.items()])
+        covered.append(
+            [np.less(*np.sign(np.subtract(model.interval(queries, 0.9, kind), t))) for kind, t in targets.items()]
+        )
     assert np.mean(covered, axis=(0, 2)) == pytest.approx([0.9, 0.9], abs=0.045)
 
 

@@ -59,7 +59,12 @@ def start(tmp_path, monkeypatch):
     started = []
 
     def call(*words, **options):
-        options = {"stdout": subprocess.DEVNULL, "stderr": subprocess.PIPE, "text": True, "start_new_session": True} | options
+        options = {
+            "stdout": subprocess.DEVNULL,
+            "stderr": subprocess.PIPE,
+            "text": True,
+            "start_new_session": True,
+        } | options
         started.append(subprocess.Popen([sys.executable, "-m", *words], **options))
         return started[-1]
 
@@ -132,7 +137,11 @@ def test_a_dead_worker_stops_the_run_and_loses_nothing(start, cli, unbroken):
 
 @pytest.mark.parametrize("writes", range(0, 19, 2))
 def test_a_full_disk_at_any_write_can_be_resumed(cli, monkeypatch, writes):
-    words, replace, left = ["run", "n=30,40", "replicates=6", "queries=5", "figures=false", "--out"], Path.replace, [writes]
+    words, replace, left = (
+        ["run", "n=30,40", "replicates=6", "queries=5", "figures=false", "--out"],
+        Path.replace,
+        [writes],
+    )
 
     def filling(self, target):
         if (left.append(left[-1] - 1) or left[-1]) < 0:
@@ -171,7 +180,11 @@ def test_extending_computes_only_what_is_missing(tmp_path, tasks):
     tasks.clear()
     more = SMALL | {"replicates": 70, "n": [60, 90], "sigma": [0.5, 1], "bandwidth": [0.05, 0.1, 0.2 + 1e-16, 0.4]}
     extended = kreg_sim.run(**more, out=tmp_path)
-    assert sorted(task[:1] + (len(task[1]),) + task[2:] for task in tasks) == [(60, 1, 0, 70), (60, 3, 40, 70), (90, 4, 0, 70)]
+    assert sorted(task[:1] + (len(task[1]),) + task[2:] for task in tasks) == [
+        (60, 1, 0, 70),
+        (60, 3, 40, 70),
+        (90, 4, 0, 70),
+    ]
     tasks.clear()
     assert_close(kreg_sim.run(**more, out=tmp_path), extended)
     assert not tasks
@@ -261,7 +274,9 @@ def test_a_truth_that_fails_late_spares_those_that_share_its_weights():
 
     result = kreg_sim.run(**SMALL | {"replicates": 100}, truth=[holed, "sine"])
     assert result.summary["mse"].isna().tolist() == [True] * 3 + [False] * 3 and not result.ok
-    assert result.summary["mse"][3:].tolist() == pytest.approx(kreg_sim.run(**SMALL | {"replicates": 100}).summary["mse"])
+    assert result.summary["mse"][3:].tolist() == pytest.approx(
+        kreg_sim.run(**SMALL | {"replicates": 100}).summary["mse"]
+    )
 
 
 def free_port():
@@ -274,7 +289,10 @@ def test_a_dask_cluster_gives_the_same_bits_even_if_a_worker_dies(start, unbroke
     from distributed import Client
 
     port, quiet = free_port(), {"stderr": subprocess.DEVNULL, "cwd": Path.cwd().parent}
-    address, local = f"tcp://127.0.0.1:{port}", ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
+    address, local = (
+        f"tcp://127.0.0.1:{port}",
+        ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"],
+    )
     start("dask", "scheduler", "--port", str(port), *local, **quiet)
     pair = [start("dask", "worker", address, "--nthreads", "1", "--no-nanny", *local, **quiet) for _ in range(2)]
     with Client(address, timeout=60, set_as_default=False) as client:
@@ -305,10 +323,14 @@ def test_a_format_1_folder_opens_whole_and_extends(tmp_path):
     assert result.pointwise.groupby("cell")["mse"].mean().to_numpy() == pytest.approx(result.summary["mse"])
     assert result.plot().numbers()["y"].notna().any()
     extended = kreg_sim.run(folder, replicates=8, out=folder).summary.query("selector.isna()")
-    assert extended["mse"].tolist() == pytest.approx(kreg_sim.run(folder).summary.query("selector.isna()")["mse"], rel=1e-9)
+    assert extended["mse"].tolist() == pytest.approx(
+        kreg_sim.run(folder).summary.query("selector.isna()")["mse"], rel=1e-9
+    )
 
 
-@pytest.mark.parametrize("name", ["run.json", "data/plan.json", "data/summary.parquet", "data/left_out.npz", "pointwise.parquet"])
+@pytest.mark.parametrize(
+    "name", ["run.json", "data/plan.json", "data/summary.parquet", "data/left_out.npz", "pointwise.parquet"]
+)
 @pytest.mark.parametrize("damage", [lambda path: path.write_bytes(path.read_bytes()[:200]), Path.unlink])
 def test_a_damaged_folder_gets_a_clear_error(cli, name, damage):
     damage(shutil.copytree(FORMAT_1, Path("old")) / name)

@@ -32,7 +32,14 @@ def scripted(values):
         def predict(self, x):
             return np.full(len(x), self.value_)
 
-    return {"estimator": Scripted(), "truth": {"constant": {"value": 2}}, "at": 0.5, "n": 1, "replicates": len(values), "jobs": 1}
+    return {
+        "estimator": Scripted(),
+        "truth": {"constant": {"value": 2}},
+        "at": 0.5,
+        "n": 1,
+        "replicates": len(values),
+        "jobs": 1,
+    }
 
 
 def test_four_estimates_of_two():
@@ -51,8 +58,12 @@ def test_errors_are_the_jackknife_over_groups(values, offset):
     result = kreg_sim.run(**scripted(list(errors + 2)))
     assert result.summary.loc[0, ERRORS[:3]].tolist() == pytest.approx(split(errors), rel=1e-9, abs=1e-9)
     expected = np.sqrt((groups - 1) * without.var(axis=0))
-    assert result.summary.loc[0, [f"{name}_se" for name in ERRORS[:3]]].tolist() == pytest.approx(expected, rel=1e-6, abs=1e-7)
-    assert result.pointwise["mse_se"].item() == pytest.approx(np.std(errors**2, ddof=1) / np.sqrt(len(errors)), rel=1e-6, abs=1e-6)
+    assert result.summary.loc[0, [f"{name}_se" for name in ERRORS[:3]]].tolist() == pytest.approx(
+        expected, rel=1e-6, abs=1e-7
+    )
+    assert result.pointwise["mse_se"].item() == pytest.approx(
+        np.std(errors**2, ddof=1) / np.sqrt(len(errors)), rel=1e-6, abs=1e-6
+    )
 
 
 def test_a_window_that_holds_everything():
@@ -79,7 +90,9 @@ def test_one_neighbour_under_the_curse(p, mse):
 @pytest.mark.parametrize("estimator", ["nw", "local_linear", "knn", "additive", "linear"])
 def test_adding_ten_to_the_truth_changes_nothing(estimator):
     truths = {"plain": lambda x: np.sin(6 * x[:, 0]), "raised": lambda x: np.sin(6 * x[:, 0]) + 10}
-    summary = kreg_sim.run(truth=truths, estimator=estimator, kernel="epanechnikov", n=20, bandwidth=0.02, k=3, replicates=10).summary
+    summary = kreg_sim.run(
+        truth=truths, estimator=estimator, kernel="epanechnikov", n=20, bandwidth=0.02, k=3, replicates=10
+    ).summary
     assert summary.loc[0, ERRORS].tolist() == pytest.approx(summary.loc[1, ERRORS].tolist(), rel=1e-9)
     assert (summary["degenerate"] > 0.1).all() == (estimator not in ("knn", "linear"))
 
@@ -87,7 +100,15 @@ def test_adding_ten_to_the_truth_changes_nothing(estimator):
 @pytest.mark.parametrize("sample_noise", [False, True])
 def test_tables_equal_a_loop_over_the_replicates_data(sample_noise, monkeypatch):
     monkeypatch.setattr(replicates, "_TASK_SECONDS", 1e-3)  # Many tasks, so that merging is tested too.
-    keys = {"truth": "bowl", "p": 2, "n": 60, "sigma": 0.3, "noise": "heteroskedastic", "design": "beta", "estimator": "local_linear"}
+    keys = {
+        "truth": "bowl",
+        "p": 2,
+        "n": 60,
+        "sigma": 0.3,
+        "noise": "heteroskedastic",
+        "design": "beta",
+        "estimator": "local_linear",
+    }
     result = kreg_sim.run(**keys, bandwidth=[0.2, 0.5], queries=5, replicates=45, sample_noise=sample_noise)
     points = result.pointwise.query("bandwidth == 0.2")
     queries, m, v = points[["x1", "x2"]].to_numpy(), [], []
@@ -98,7 +119,11 @@ def test_tables_equal_a_loop_over_the_replicates_data(sample_noise, monkeypatch)
         m.append(weights @ data["y" if sample_noise else "truth"] - 2 * ((queries - 0.5) ** 2).sum(axis=1))
         v.append(weights**2 @ (0.09 * (0.2 + 1.6 * x[:, 0])) * (not sample_noise))
     m, v = np.array(m), np.array(v)
-    expected = {"bias2": m.mean(0) ** 2 - m.var(0, ddof=1) / 45, "variance": m.var(0, ddof=1) + v.mean(0), "mse": (m**2 + v).mean(0)}
+    expected = {
+        "bias2": m.mean(0) ** 2 - m.var(0, ddof=1) / 45,
+        "variance": m.var(0, ddof=1) + v.mean(0),
+        "mse": (m**2 + v).mean(0),
+    }
     for name, values in expected.items():
         assert points[name].to_numpy() == pytest.approx(values, rel=1e-7)
         assert result.summary.loc[0, name] == pytest.approx(values.mean(), rel=1e-7)
@@ -128,16 +153,29 @@ def test_two_standard_errors_cover_the_true_value():
     keys = {"grids": grids, "n": 100, "queries": 20, "jobs": 1}
     truth = kreg_sim.run(**keys, replicates=50_000, seed=10**6).summary
     truth.loc[0, ERRORS[:3]] = 1 / 16, 0.0025 + 1 / 1200, 1 / 16 + 0.0025 + 1 / 1200
-    runs = [[kreg_sim.run(**keys, replicates=100, seed=seed, sample_noise=flag) for seed in range(200)] for flag in (False, True)]
+    runs = [
+        [kreg_sim.run(**keys, replicates=100, seed=seed, sample_noise=flag) for seed in range(200)]
+        for flag in (False, True)
+    ]
     for results, name in product(runs, ERRORS[:3]):
-        coverage = np.mean([np.abs(r.summary[name] - truth[name]) < 2 * r.summary[f"{name}_se"] for r in results], axis=0)
+        coverage = np.mean(
+            [np.abs(r.summary[name] - truth[name]) < 2 * r.summary[f"{name}_se"] for r in results], axis=0
+        )
         assert ((coverage >= 0.90) & (coverage <= 0.99)).all(), (name, coverage)
-        at_point = np.mean([abs(r.pointwise[name][0] - truth[name][0]) < 2 * r.pointwise[f"{name}_se"][0] for r in results])
+        at_point = np.mean(
+            [abs(r.pointwise[name][0] - truth[name][0]) < 2 * r.pointwise[f"{name}_se"][0] for r in results]
+        )
         assert 0.90 <= at_point <= 0.99
 
 
 def test_any_number_of_jobs_gives_the_same_bits():
-    keys = {"truth": ["sine", lambda x: x[:, 0] ** 2], "p": [1, 3], "estimator": ["nw", "knn"], "n": 400, "replicates": 150}
+    keys = {
+        "truth": ["sine", lambda x: x[:, 0] ** 2],
+        "p": [1, 3],
+        "estimator": ["nw", "knn"],
+        "n": 400,
+        "replicates": 150,
+    }
     serial, parallel = (kreg_sim.run(**keys, jobs=jobs) for jobs in (1, 2))
     pd.testing.assert_frame_equal(serial.summary, parallel.summary, check_exact=True)
     pd.testing.assert_frame_equal(serial.pointwise, parallel.pointwise, check_exact=True)
@@ -146,10 +184,26 @@ def test_any_number_of_jobs_gives_the_same_bits():
 @pytest.mark.parametrize("sample_noise", [False, True])
 @pytest.mark.parametrize(("p", "kernel"), [(1, "gaussian"), (1, "tricube"), (2, "gaussian"), (2, "box")])
 def test_a_cell_does_not_depend_on_the_rest_of_the_grid(p, kernel, sample_noise):
-    keys = {"p": p, "kernel": kernel, "estimator": "local_linear", "replicates": 40, "queries": 40, "sample_noise": sample_noise}
+    keys = {
+        "p": p,
+        "kernel": kernel,
+        "estimator": "local_linear",
+        "replicates": 40,
+        "queries": 40,
+        "sample_noise": sample_noise,
+    }
     alone = one(truth="bump", n=300, sigma=0.2, bandwidth=0.25, **keys)
-    grid = kreg_sim.run(truth=["sine", "bump"], noise=["heteroskedastic", "gaussian"], n=[50, 300], sigma=[1, 0.2], bandwidth=[3, 0.25, 0.02], **keys)
-    among = grid.summary.query("truth == 'bump' and noise == 'gaussian' and n == 300 and sigma == 0.2 and bandwidth == 0.25").iloc[0]
+    grid = kreg_sim.run(
+        truth=["sine", "bump"],
+        noise=["heteroskedastic", "gaussian"],
+        n=[50, 300],
+        sigma=[1, 0.2],
+        bandwidth=[3, 0.25, 0.02],
+        **keys,
+    )
+    among = grid.summary.query(
+        "truth == 'bump' and noise == 'gaussian' and n == 300 and sigma == 0.2 and bandwidth == 0.25"
+    ).iloc[0]
     columns = [*ERRORS, *(f"{name}_se" for name in ERRORS)]
     assert among[columns].tolist() == pytest.approx(alone[columns].tolist(), rel=1e-9)
 
@@ -221,4 +275,6 @@ def test_truths_have_their_stated_forms():
         "friedman": 10 * np.sin(np.pi * x[:, 0] * x[:, 1]) + 20 * (x[:, 2] - 0.5) ** 2 + x[:, 3:] @ [10, 5],
     }
     for name, expected in forms.items():
-        assert kreg_sim.replicate_data(truth=name, p=5, n=50)["truth"].to_numpy() == pytest.approx(1.0 * expected, abs=1e-10)
+        assert kreg_sim.replicate_data(truth=name, p=5, n=50)["truth"].to_numpy() == pytest.approx(
+            1.0 * expected, abs=1e-10
+        )

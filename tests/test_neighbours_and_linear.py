@@ -24,7 +24,12 @@ def test_one_neighbour_shares_a_tie(order):
     assert Neighbours().smooth(samples, np.zeros((1, 1)), [1]).fit.item() == 5
 
 
-@given(st.integers(0, 2**32), st.integers(1, 4), st.sampled_from([1, 3, 12]), st.sampled_from([None, "gaussian", "tricube"]))
+@given(
+    st.integers(0, 2**32),
+    st.integers(1, 4),
+    st.sampled_from([1, 3, 12]),
+    st.sampled_from([None, "gaussian", "tricube"]),
+)
 def test_every_k_matches_a_full_sort(seed, p, decimals, kernel):
     rng = np.random.default_rng(seed)
     x, queries = rng.lognormal(0, 1, (80, p)).round(decimals), rng.uniform(0, 3, (7, p)).round(decimals)

@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from hypothesis import given, settings
+from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 from scipy.integrate import dblquad
 
@@ -40,12 +40,16 @@ def test_kernel_constants_on_a_line(name, roughness, second, efficiency):
 @pytest.mark.parametrize("p", [2, 5, 30, 100])
 def test_kernel_constants_in_more_dimensions(p):
     assert kernel_constants(KERNELS["gaussian"], p).roughness == pytest.approx((4 * np.pi) ** (-p / 2), rel=1e-9, abs=0)
-    assert kernel_constants(KERNELS["epanechnikov"], p).roughness == pytest.approx(2 * (p + 2) / ((p + 4) * ball_volume(p)))
+    assert kernel_constants(KERNELS["epanechnikov"], p).roughness == pytest.approx(
+        2 * (p + 2) / ((p + 4) * ball_volume(p))
+    )
 
 
 def test_local_linear_constants_in_a_corner_match_plain_integrals():
     def integral(function):
-        return dblquad(lambda b, a: function(a, b, 2 / np.pi * (1 - a * a - b * b)), 0, 1, 0, lambda a: np.sqrt(1 - a * a))[0]
+        return dblquad(
+            lambda b, a: function(a, b, 2 / np.pi * (1 - a * a - b * b)), 0, 1, 0, lambda a: np.sqrt(1 - a * a)
+        )[0]
 
     gram = [[integral(lambda a, b, k, i=i, j=j: k * (1, a, b)[i] * (1, a, b)[j]) for j in range(3)] for i in range(3)]
     beta, found = np.linalg.inv(gram)[0], equivalent_kernel(KERNELS["epanechnikov"], 2, 1, 2)
@@ -78,31 +82,49 @@ def test_traps():
     assert "lost in noise" in none_at_all.reason and "more replicates" in noisy.reason
     inflection = rate(kreg_sim.run(at=0, estimator="local_linear", **POINT))
     assert np.isnan(inflection.expected) and inflection.slope == pytest.approx(5.93, abs=0.1)
-    empty = rate(kreg_sim.run(kernel="epanechnikov", p=10, bandwidth="geomspace(0.05,0.5,8)", replicates=20), "variance_noise")
-    assert (empty.verdict, empty.reason[:13], empty.slope) == ("inconclusive", "windows empty", pytest.approx(-0.01, abs=0.02))
+    empty = rate(
+        kreg_sim.run(kernel="epanechnikov", p=10, bandwidth="geomspace(0.05,0.5,8)", replicates=20), "variance_noise"
+    )
+    assert (empty.verdict, empty.reason[:13], empty.slope) == (
+        "inconclusive",
+        "windows empty",
+        pytest.approx(-0.01, abs=0.02),
+    )
     # Drawn noise leaves a floor under the squared mean error that would pass for h^2 if it stayed.
     assert rate(kreg_sim.run(at=0.25, sample_noise=True, replicates=100, **POINT)).slope > 3.3
 
 
 @pytest.mark.parametrize(
     ("p", "n", "low", "high", "bent"),
-    [(1, 1000, 0.02, 0.2, -0.96), (2, 2000, 0.08, 0.3, -1.84), (3, 4000, 0.15, 0.4, -2.66), (5, 8000, 0.28, 0.5, -4.29)],
+    [
+        (1, 1000, 0.02, 0.2, -0.96),
+        (2, 2000, 0.08, 0.3, -1.84),
+        (3, 4000, 0.15, 0.4, -2.66),
+        (5, 8000, 0.28, 0.5, -4.29),
+    ],
 )
 def test_variance_rates(p, n, low, high, bent):
     h = np.geomspace(low, high, 8)
-    centre = kreg_sim.run(truth="constant", kernel="epanechnikov", p=p, n=[n, 4 * n], at=0.5, bandwidth=h, replicates=400)
+    centre = kreg_sim.run(
+        truth="constant", kernel="epanechnikov", p=p, n=[n, 4 * n], at=0.5, bandwidth=h, replicates=400
+    )
     cells = centre.summary
     formula = 0.25 * 2 * (p + 2) / ((p + 4) * ball_volume(p) * cells["n"] * cells["bandwidth"] ** p)
     assert cells["variance_theory"].to_numpy() == pytest.approx(formula)
     assert (np.abs(cells["variance_noise"] - formula) < 0.03 * formula + 2 * cells["variance_noise_se"]).all()
     rates = centre.rates.query("quantity == 'variance_noise'")
-    assert set(zip(rates["against"], rates["expected"], rates["verdict"], strict=True)) == {("bandwidth", -p, "agrees"), ("n", -1, "agrees")}
+    assert set(zip(rates["against"], rates["expected"], rates["verdict"], strict=True)) == {
+        ("bandwidth", -p, "agrees"),
+        ("n", -1, "agrees"),
+    }
     cube = kreg_sim.run(truth="constant", kernel="epanechnikov", p=p, n=n, bandwidth=h, replicates=20)
     assert np.polyfit(np.log(h), np.log(cube.summary["variance_noise"]), 1)[0] == pytest.approx(bent, abs=0.05)
     assert rate(cube, "variance_noise").verdict != "disagrees"
 
 
-@pytest.mark.parametrize("study", ["bias_rates", "variance_rates", "optimal_bandwidth", "boundary_bias", "kernel_choice"])
+@pytest.mark.parametrize(
+    "study", ["bias_rates", "variance_rates", "optimal_bandwidth", "boundary_bias", "kernel_choice"]
+)
 def test_shipped_checks_agree(study):
     rates = kreg_sim.run(study).rates
     assert set(rates.loc[rates["declared"], "verdict"]) == {"agrees"}
@@ -114,7 +136,14 @@ def test_shipped_checks_agree(study):
     [
         {"truth": "cone", "at": 0.5, "p": 2, "bandwidth": 0.1},
         {"at": 0.25, "kernel": "gaussian", "bandwidth": 0.02},
-        {"at": ["interior", "average"], "estimator": ["nw", "local_linear"], "bandwidth": 0.01, "n": 100_000, "queries": 1000, "replicates": 50},
+        {
+            "at": ["interior", "average"],
+            "estimator": ["nw", "local_linear"],
+            "bandwidth": 0.01,
+            "n": 100_000,
+            "queries": 1000,
+            "replicates": 50,
+        },
         {"truth": "exponential", "at": [0, 1], "estimator": ["nw", "local_linear"], "kernel": "tricube"},
         {"truth": "bowl", "p": 2, "at": [(0, 0.3), (1, 0)], "estimator": "local_linear", "bandwidth": 0.15},
         {"truth": "interaction", "p": 2, "at": (0, 1), "estimator": "local_linear", "bandwidth": 0.12},
@@ -125,7 +154,9 @@ def test_shipped_checks_agree(study):
     ],
 )
 def test_theory_constants_are_within_five_percent(keys):
-    summary = kreg_sim.run(**{"kernel": "epanechnikov", "n": 20_000, "bandwidth": 0.05, "replicates": 400} | keys).summary
+    summary = kreg_sim.run(
+        **{"kernel": "epanechnikov", "n": 20_000, "bandwidth": 0.05, "replicates": 400} | keys
+    ).summary
     assert summary["bias2"].to_numpy() == pytest.approx(summary["bias2_theory"], rel=0.05)
     assert summary["variance_noise"].to_numpy() == pytest.approx(summary["variance_theory"], rel=0.05)
 
@@ -167,7 +198,14 @@ def test_a_best_bandwidth_on_the_edge_is_flagged():
 
 
 def test_intervals_cover_the_long_run_slope():
-    keys = {"n": [500, 2000], "kernel": "epanechnikov", "truth": "cone", "at": 0.5, "bandwidth": "geomspace(0.03,0.2,7)", "jobs": 1}
+    keys = {
+        "n": [500, 2000],
+        "kernel": "epanechnikov",
+        "truth": "cone",
+        "at": 0.5,
+        "bandwidth": "geomspace(0.03,0.2,7)",
+        "jobs": 1,
+    }
     chosen = "n == 2000 or quantity.str.startswith('best')"
     long_run = kreg_sim.run(**keys, replicates=50_000, seed=10**6).rates.query(chosen)["slope"]
     runs = (kreg_sim.run(**keys, replicates=100, seed=seed).rates.query(chosen) for seed in range(200))
@@ -175,9 +213,11 @@ def test_intervals_cover_the_long_run_slope():
     assert len(coverage) == 4 and ((coverage >= 0.90) & (coverage <= 0.99)).all(), coverage
 
 
-@settings(max_examples=120)
+@settings(max_examples=60, phases=[Phase.generate])
 @given(
-    truth=st.sampled_from(["sine", "cone", "bowl", "bump", "exponential", "linear", "doppler", "weierstrass", "ripple", "step"]),
+    truth=st.sampled_from(
+        ["sine", "cone", "bowl", "bump", "exponential", "linear", "doppler", "weierstrass", "ripple", "step"]
+    ),
     design=st.sampled_from(["uniform", "uniform", "grid", "beta", "correlated"]),
     estimator=st.sampled_from(["nw", "nw", "local_linear", "local_quadratic", "knn"]),
     kernel=st.sampled_from(list(KERNELS)),

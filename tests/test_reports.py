@@ -31,13 +31,19 @@ def assert_legible(figure):
     """No title, label or legend is cut off or lies on another."""
     renderer = FigureCanvasAgg(figure).get_renderer()
     figure.draw(renderer)
-    texts = [*figure.texts, *figure.legends, *(t for ax in figure.axes for t in (ax.title, ax.xaxis.label, ax.yaxis.label))]
+    texts = [
+        *figure.texts,
+        *figure.legends,
+        *(t for ax in figure.axes for t in (ax.title, ax.xaxis.label, ax.yaxis.label)),
+    ]
     for axis in (axis for ax in figure.axes for axis in (ax.xaxis, ax.yaxis)):
         low, high = sorted(axis.get_view_interval())
         texts += [tick.label1 for tick in axis.get_major_ticks() if low <= tick.get_loc() <= high]
     shown = [t for t in texts if t.get_visible() and (not isinstance(t, Text) or t.get_text())]
     boxes = [(str(text), text.get_window_extent(renderer).padded(-1)) for text in shown]
-    assert [name for name, box in boxes if not (figure.bbox.contains(*box.min) and figure.bbox.contains(*box.max))] == []
+    assert [
+        name for name, box in boxes if not (figure.bbox.contains(*box.min) and figure.bbox.contains(*box.max))
+    ] == []
     assert [(a, b) for (a, one), (b, other) in combinations(boxes, 2) if one.overlaps(other)] == []
 
 
@@ -57,7 +63,9 @@ def test_the_tradeoff_shows_the_summary_and_its_floor():
     assert series(figure, "noise σ²")["y"].item() == 0.25
     rates = result.plot("rates")
     assert series(rates, "bias2, leading term")["y"].tolist() == result.summary["bias2_theory"].tolist()
-    assert np.polyfit(*np.log(series(rates, "fit to bias²")[["x", "y"]].to_numpy().T), 1)[0] == pytest.approx(result.rates["slope"][0])
+    assert np.polyfit(*np.log(series(rates, "fit to bias²")[["x", "y"]].to_numpy().T), 1)[0] == pytest.approx(
+        result.rates["slope"][0]
+    )
 
 
 def test_five_swept_keys_are_faceted_and_paginated_never_averaged(sweep):
@@ -68,7 +76,9 @@ def test_five_swept_keys_are_faceted_and_paginated_never_averaged(sweep):
 
 def test_every_kind_is_legible(sweep):
     rules = kreg_sim.run(n=60, bandwidth=["cv", "aicc", 0.03, 0.1], replicates=5, jobs=1)
-    shares = kreg_sim.run(truth={"interaction": {"share": [0, 1]}}, p=[2, 3], estimator=["nw", "linear"], n=60, replicates=4)
+    shares = kreg_sim.run(
+        truth={"interaction": {"share": [0, 1]}}, p=[2, 3], estimator=["nw", "linear"], n=60, replicates=4
+    )
     seen = set()
     for result in (sweep, rules, shares):
         for kind in result.plot_kinds().keys() - seen:
@@ -95,7 +105,9 @@ def test_course_figures_are_legible(course, name):
 def test_course_figures_show_the_right_numbers(course):
     for name, curve in course("kernels").numbers().groupby("series"):
         assert np.trapezoid(curve["y"], curve["x"]) == pytest.approx(1, abs=0.005), name
-    assert course("weights").numbers().query("series == 'weight'").groupby("panel")["y"].sum().tolist() == pytest.approx([1] * 3)
+    assert course("weights").numbers().query("series == 'weight'").groupby("panel")[
+        "y"
+    ].sum().tolist() == pytest.approx([1] * 3)
     bells = course("bell_curves", bandwidth=0.1)
     data, fit = series(bells, "data"), series(bells, "fit")
     weights = np.exp(-(((fit["x"].to_numpy()[:, None] - data["x"].to_numpy()) / 0.1) ** 2) / 2)
@@ -103,9 +115,13 @@ def test_course_figures_show_the_right_numbers(course):
     edge = series(course("curse"), "p = 10")
     assert edge["y"].to_numpy() == pytest.approx(edge["x"] ** 0.1)
     tradeoff = course("tradeoff", replicates=300).numbers()
-    bound, test = (tradeoff[tradeoff["series"].str.startswith(name)]["y"].to_numpy() for name in ("bound", "test error"))
+    bound, test = (
+        tradeoff[tradeoff["series"].str.startswith(name)]["y"].to_numpy() for name in ("bound", "test error")
+    )
     assert (bound > test).all()
-    assert tradeoff[tradeoff["series"].str.startswith("least bound")]["y"].item() == pytest.approx(bound.min(), rel=1e-3)
+    assert tradeoff[tradeoff["series"].str.startswith("least bound")]["y"].item() == pytest.approx(
+        bound.min(), rel=1e-3
+    )
 
 
 def test_the_figures_command(cli):
@@ -113,13 +129,19 @@ def test_the_figures_command(cli):
     assert {path.name for path in Path("set").glob("weights.*")} == {"weights.png", "weights.pdf", "weights.csv"}
     assert pd.read_csv("set/weights.csv")["y"].max() == pytest.approx(0.2)
     assert re.findall(r'src="(\w+)', Path("set/index.html").read_text()) == ["kernels", "weights"]
-    for words, cause in ((["kernel"], "bell_curves, polynomials"), (["weights", "n=5,6"], "one value of n"), (["surface", "p=1"], "p=2")):
+    for words, cause in (
+        (["kernel"], "bell_curves, polynomials"),
+        (["weights", "n=5,6"], "one value of n"),
+        (["surface", "p=1"], "p=2"),
+    ):
         status, _, err = cli("figures", *words)
         assert status == 2 and cause in err and not Path("results").exists()
 
 
 def test_labels_stay_text(tmp_path):
-    result = kreg_sim.run(truth={NASTY: lambda x: x[:, 0], "_b": np.sin}, question=f"</title><script>{NASTY}", replicates=4, out=tmp_path)
+    result = kreg_sim.run(
+        truth={NASTY: lambda x: x[:, 0], "_b": np.sin}, question=f"</title><script>{NASTY}", replicates=4, out=tmp_path
+    )
     page = (tmp_path / "report.html").read_text()
     assert "<b>" not in page and page.count("<script") == 2 and "=a&lt;b&gt;&amp;_$x^$" in page
     assert "<b>&" not in result._repr_html_() and NASTY in repr(result)
@@ -161,14 +183,19 @@ def test_the_slider_works_offline_by_keyboard(tmp_path):
     assert base64.b64encode((tmp_path / "out/figures/tradeoff.png").read_bytes()) in Path(page).read_bytes()
     options = webdriver.ChromeOptions()
     options.binary_location = shutil.which("chromium")
-    flags = "headless disable-gpu disable-quic no-first-run disable-background-networking disable-component-update disable-sync"
+    flags = (
+        "headless disable-gpu disable-quic no-first-run disable-background-networking "
+        "disable-component-update disable-sync"
+    )
     for flag in flags.split() + ["no-sandbox"] * (hasattr(os, "geteuid") and os.geteuid() == 0):
         options.add_argument(f"--{flag}")
     with webdriver.Chrome(options, webdriver.ChromeService(shutil.which("chromedriver"))) as browser:
         browser.get(Path(page).as_uri())
 
         def state():
-            shapes = [browser.find_element("id", name).get_attribute("points") for name in ("mean-fit", "spread", "marker")]
+            shapes = [
+                browser.find_element("id", name).get_attribute("points") for name in ("mean-fit", "spread", "marker")
+            ]
             return float(browser.find_element("css selector", "[data-part=variance]").text.split()[-1]), shapes
 
         at_best, before = state()

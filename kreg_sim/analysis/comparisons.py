@@ -35,7 +35,12 @@ def method_names(cells: Sequence[Cell]) -> list[str]:
     names = []
     for row in labels:
         telling = {key.split(".")[-1]: value for key, value in row.items() if "." in key and len(seen[key]) > 1}
-        parts = [row["estimator"], row.get("kernel") if len(seen.get("kernel", ())) > 1 else None, describe(telling), row.get("selector")]
+        parts = [
+            row["estimator"],
+            row.get("kernel") if len(seen.get("kernel", ())) > 1 else None,
+            describe(telling),
+            row.get("selector"),
+        ]
         names.append(", ".join(part for part in parts if part))
     return names
 
@@ -45,7 +50,12 @@ def _paired(measurements: Measurements, mse: Floats, a: int, b: int) -> list[flo
     replicates = int(measurements.summary["replicates"].to_numpy()[[a, b]].max())
     with np.errstate(all="ignore"):
         difference, ratio = mse[a] - mse[b], mse[a] / mse[b]
-        return [difference[0], float(jackknife_error(difference[1:], replicates)), ratio[0], float(jackknife_error(ratio[1:], replicates))]
+        return [
+            difference[0],
+            float(jackknife_error(difference[1:], replicates)),
+            ratio[0],
+            float(jackknife_error(ratio[1:], replicates)),
+        ]
 
 
 def comparison_table(study: Study, measurements: Measurements, bests: Sequence[Best]) -> pd.DataFrame:
@@ -58,8 +68,32 @@ def comparison_table(study: Study, measurements: Measurements, bests: Sequence[B
             difference, error, ratio, ratio_error = _paired(measurements, mse, a, b)
             winner = names[i] if difference < -2 * error - 1e-9 * mse[b, 0] else None
             labels.append(_without(cells[i], _METHOD_KEYS))
-            rows.append([names[i], names[j], mse[a, 0], mse[b, 0], difference, error, ratio, ratio_error, winner, bests[i].on_edge or bests[j].on_edge])
-    columns = ["method", "other", "mse", "other_mse", "difference", "difference_se", "ratio", "ratio_se", "winner", "on_edge"]
+            rows.append(
+                [
+                    names[i],
+                    names[j],
+                    mse[a, 0],
+                    mse[b, 0],
+                    difference,
+                    error,
+                    ratio,
+                    ratio_error,
+                    winner,
+                    bests[i].on_edge or bests[j].on_edge,
+                ]
+            )
+    columns = [
+        "method",
+        "other",
+        "mse",
+        "other_mse",
+        "difference",
+        "difference_se",
+        "ratio",
+        "ratio_se",
+        "winner",
+        "on_edge",
+    ]
     return pd.concat([label_frame(labels, ()), pd.DataFrame(rows, columns=columns)], axis=1)
 
 
@@ -67,14 +101,41 @@ def selection_table(study: Study, measurements: Measurements, bests: Sequence[Be
     """Each rule: what it chose, and what that cost against the best fixed value of the grid on the same noise."""
     mse, summary, labels, rows = with_left_out(measurements, "mse"), measurements.summary, [], []
     paired = np.where(np.isnan(measurements.paired_mse), mse, measurements.paired_mse)
-    fixed = {study.cells[b.position]._replace(tuning=None): b.position for b in bests if not study.cells[b.position].selector}
+    fixed = {
+        study.cells[b.position]._replace(tuning=None): b.position for b in bests if not study.cells[b.position].selector
+    }
     for position, cell in enumerate(study.cells):
         if cell.selector:
             own, other = summary.iloc[position], fixed.get(cell._replace(tuning=None))
-            against = [math.nan] * 6 if other is None else [study.cells[other].tuning, mse[other, 0], *_paired(measurements, paired, position, other)]
+            against = (
+                [math.nan] * 6
+                if other is None
+                else [study.cells[other].tuning, mse[other, 0], *_paired(measurements, paired, position, other)]
+            )
             labels.append(cell.labels())
-            rows.append([own[cell.tuning_key], *own[["chosen_low", "chosen_high", "at_limit", "mse", "mse_se"]], *against, position])
-    columns = ["chosen", "chosen_low", "chosen_high", "at_limit", "mse", "mse_se", "best_fixed", "best_fixed_mse", "loss", "loss_se", "ratio", "ratio_se", "cell"]
+            rows.append(
+                [
+                    own[cell.tuning_key],
+                    *own[["chosen_low", "chosen_high", "at_limit", "mse", "mse_se"]],
+                    *against,
+                    position,
+                ]
+            )
+    columns = [
+        "chosen",
+        "chosen_low",
+        "chosen_high",
+        "at_limit",
+        "mse",
+        "mse_se",
+        "best_fixed",
+        "best_fixed_mse",
+        "loss",
+        "loss_se",
+        "ratio",
+        "ratio_se",
+        "cell",
+    ]
     return pd.concat([label_frame(labels, ()), pd.DataFrame(rows, columns=columns)], axis=1)
 
 
@@ -90,10 +151,19 @@ def required_n_table(study: Study, measurements: Measurements, bests: Sequence[B
         log_n, excess = np.log([cells[i].n for i in group]), np.log([bests[i].mse / study.target_mse for i in group])
         reached = np.flatnonzero(excess[:, 0] <= 0)
         extrapolated = len(reached) == 0 or reached[0] == 0
-        used = slice(-3, None) if len(reached) == 0 else slice(3) if extrapolated else slice(reached[0] - 1, reached[0] + 1)
+        used = (
+            slice(-3, None)
+            if len(reached) == 0
+            else slice(3)
+            if extrapolated
+            else slice(reached[0] - 1, reached[0] + 1)
+        )
         slope, intercept = np.polyfit(log_n[used], excess[used], 1)
         if extrapolated and slope[0] + 2 * jackknife_error(slope[1:], replicates) > _FLOOR_SLOPE:
-            sizes, note = [math.nan] * 3, "the error does not fall with n" if len(reached) == 0 else "reached at every n"
+            sizes, note = (
+                [math.nan] * 3,
+                "the error does not fall with n" if len(reached) == 0 else "reached at every n",
+            )
         else:
             crossing = -intercept / slope
             margin = 2 * jackknife_error(crossing[1:], replicates)
@@ -101,5 +171,14 @@ def required_n_table(study: Study, measurements: Measurements, bests: Sequence[B
             note = "best tuning on the edge of the grid" if any(bests[i].on_edge for i in group[used]) else ""
         labels.append(_without(cells[group[0]], ("n", "bandwidth", "k")))
         rows.append([names[group[0]], study.target_mse, *sizes, bool(extrapolated), slope[0], note or None])
-    columns = ["method", "target_mse", "required_n", "required_n_low", "required_n_high", "extrapolated", "slope", "note"]
+    columns = [
+        "method",
+        "target_mse",
+        "required_n",
+        "required_n_low",
+        "required_n_high",
+        "extrapolated",
+        "slope",
+        "note",
+    ]
     return pd.concat([label_frame(labels, ()), pd.DataFrame(rows, columns=columns)], axis=1)

@@ -40,18 +40,18 @@ class Expectations:
         law, d = theory.bias_law, theory.dimension
         if quantity == "variance_noise" and np.isfinite(theory.variance(np.ones(1), 1)).all():
             if theory.family == "knn":
-                exact = np.array([1 / float(cell.tuning or 1) for cell in cells])
+                exact = 1 / _tunings(cells) if theory.noise.constant_variance else None
                 return Expectation(-1 if against == "k" else 0, exact, exact)
             if against == "n":
                 return Expectation(-1, np.array([1 / cell.n for cell in cells]))
             found, h = self._population(theory, cells), _tunings(cells)
-            return Expectation(-d, found and found.noise, theory.variance(h, 1).mean(axis=1))
+            return Expectation(-d, found.noise if found else None, theory.variance(h, 1).mean(axis=1))
         if law is None:
             return Expectation()
         if quantity == "bias2" and against != "n":
             found, leading = self._population(theory, cells), theory.bias2(_tunings(cells), first.n).mean(axis=1)
             slope = law.exponent / (d if against == "k" else 1)
-            return Expectation(slope, found and found.bias2, leading if law.at_queries else None)
+            return Expectation(slope, found.bias2 if found else None, leading if law.at_queries else None)
         if not quantity.startswith("best"):
             return Expectation()
         rate = 1 / (law.exponent + d)

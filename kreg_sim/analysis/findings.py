@@ -81,11 +81,15 @@ class Findings:
     @cached_property
     def skipped(self) -> pd.DataFrame:
         """A row for each impossible cell, with the reason."""
-        return label_frame([cell.labels() for cell, _ in self.study.skipped]).assign(reason=[r for _, r in self.study.skipped])
+        return label_frame([cell.labels() for cell, _ in self.study.skipped]).assign(
+            reason=[r for _, r in self.study.skipped]
+        )
 
     @cached_property
     def warnings(self) -> list[str]:
-        return self.about.get("notes", []) + notes.warnings(self.study, self.measurements.summary, self.best, self.measurements.failures)
+        return self.about.get("notes", []) + notes.warnings(
+            self.study, self.measurements.summary, self.best, self.measurements.failures
+        )
 
     @cached_property
     def bound_statements(self) -> list[str]:

@@ -77,7 +77,9 @@ def population(theory: Theory, bandwidths: Floats, with_truth: bool) -> Populati
             values = theory.truth.function(x.reshape(-1, p)).reshape(mass.shape) - target[:, None]
             coefficients = np.einsum("qab,qb->qa", inverse, (mass * values) @ basis)
             out[0, k] = np.mean(coefficients[:, 0] ** 2)
-            out[2, k] = (influence * (values - coefficients @ basis.T) ** 2).sum(axis=1).mean() * (not theory.design.fixed)
+            out[2, k] = (influence * (values - coefficients @ basis.T) ** 2).sum(axis=1).mean() * (
+                not theory.design.fixed
+            )
     if not few:
         out = np.exp([np.interp(np.log(bandwidths), np.log(grid), np.log(line + 1e-300)) for line in out])
     return Population(*out)

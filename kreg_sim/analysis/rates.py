@@ -47,7 +47,9 @@ WIDE = "the interval crosses the edge of the tolerance; use more replicates or a
 
 def heavy_tailed(summary: pd.DataFrame) -> Bools:
     """Cells where one replicate carries more of the mse than light tails would allow."""
-    return (summary["largest_share"] > 0.1 + 15 / summary["replicates"]).to_numpy() & (summary["mse"] > 1e-20).to_numpy()
+    return (summary["largest_share"] > 0.1 + 15 / summary["replicates"]).to_numpy() & (
+        summary["mse"] > 1e-20
+    ).to_numpy()
 
 
 def populated(summary: pd.DataFrame) -> Bools:
@@ -87,7 +89,9 @@ class RateFitter:
             for series in all_series(study.cells, quantity, against):
                 first = study.cells[series.positions[0]]
                 checks: list[Check | None] = [check for check in relevant if check.applies_to(first)]
-                if not checks and ((quantity, against) not in STANDARD or (quantity == "variance_noise" and first.sigma == 0)):
+                if not checks and (
+                    (quantity, against) not in STANDARD or (quantity == "variance_noise" and first.sigma == 0)
+                ):
                     continue
                 expectation = self.expectations.of(series, self.bests)
                 x, slope = self._fit(series, expectation)
@@ -106,7 +110,12 @@ class RateFitter:
             bests = [self.bests[i] for i in series.positions]
             y = np.array([best.mse if series.quantity == "best_mse" else best.tuning for best in bests])
             behind = [best.position for best in bests]
-            tests.append((~np.array([best.on_edge for best in bests]), EDGE.format(tuning="k" if cells[0].kernel is None else "h")))
+            tests.append(
+                (
+                    ~np.array([best.on_edge for best in bests]),
+                    EDGE.format(tuning="k" if cells[0].kernel is None else "h"),
+                )
+            )
         else:
             y, behind = self.values(series.quantity)[series.positions], series.positions
         # Below this, a bias is the rounding of the fits.
@@ -116,7 +125,12 @@ class RateFitter:
         lost = LOST.format(quantity="bias" if series.quantity == "bias2" else series.quantity)
         # The variance of a mean of k neighbours is exact at every k.
         full = self.populated[behind] | (cells[0].kernel is None and series.quantity == "variance_noise")
-        return x, y, behind, [(np.isfinite(y[:, 0]), FAILED), (full, EMPTY), (~self.heavy[behind], HEAVY), *tests, (clear, lost)]
+        return (
+            x,
+            y,
+            behind,
+            [(np.isfinite(y[:, 0]), FAILED), (full, EMPTY), (~self.heavy[behind], HEAVY), *tests, (clear, lost)],
+        )
 
     def _fit(self, series: Series, expectation: Expectation) -> tuple[Floats, _Slope]:
         x, y, behind, tests = self._data(series)
@@ -156,12 +170,16 @@ class RateFitter:
         error = np.nan_to_num((1 + theory.degree * theory.p) / self.points[behind], nan=0.1)
         if theory.design.fixed:  # A window holds whole grid steps, and may sit lopsided on them.
             step = np.array([cell.n ** (-1 / cell.p) for cell in cells])
-            error = error + theory.p * step / np.array([theory.widths(np.array([c.tuning], float), c.n).mean() for c in cells])
+            error = error + theory.p * step / np.array(
+                [theory.widths(np.array([c.tuning], float), c.n).mean() for c in cells]
+            )
             if series.quantity == "bias2" and math.isfinite(theory.truth.lipschitz):
                 error = error + theory.truth.lipschitz * step / np.sqrt(np.abs(y) + 1e-300)
         return error
 
-    def _row(self, series: Series, x: Floats, slope: _Slope, expectation: Expectation, check: Check | None) -> list[Any]:
+    def _row(
+        self, series: Series, x: Floats, slope: _Slope, expectation: Expectation, check: Check | None
+    ) -> list[Any]:
         expected = check.expected if check else expectation.slope
         usual = TOLERANCES.get(series.quantity) or TOLERANCES.get(series.against, TOLERANCES["other"])
         tolerance = (check and check.tolerance) or usual

@@ -64,5 +64,7 @@ def all_series(cells: Sequence[Cell], quantity: str, against: str) -> list[Serie
             split = quantity in ("variance_noise", "variance_design")
             chosen = [i for i, cell in enumerate(cells) if not (split and (cell.selector or cell.estimator.is_own))]
             alike = [cells[i].identity()._replace(n=0) for i in chosen]
-        groups = [sorted((chosen[i] for i in g), key=lambda i: cells[i].n) for g in grouped(alike, lambda cell: cell).values()]
+        groups = [
+            sorted((chosen[i] for i in g), key=lambda i: cells[i].n) for g in grouped(alike, lambda cell: cell).values()
+        ]
     return [Series(quantity, against, group) for group in groups if len(group) > 1]

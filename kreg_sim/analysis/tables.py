@@ -34,7 +34,9 @@ def label_frame(labels: Sequence[dict[str, Any]], always: Sequence[str] = KEYS) 
         values = [row.get(name) for row in labels]
         kinds = {type(value) for value in values} - {type(None)}
         if name in ("bandwidth", "k") or (kinds and kinds <= {int, float}):
-            columns[name] = pd.Series(values, dtype="int64" if kinds == {int} and None not in values and name != "k" else float)
+            columns[name] = pd.Series(
+                values, dtype="int64" if kinds == {int} and None not in values and name != "k" else float
+            )
         else:
             columns[name] = pd.Series([None if value is None else str(value) for value in values])
     return pd.DataFrame(columns)
@@ -92,7 +94,7 @@ def measure(study: Study, blocks: list[Block], store: Store) -> Measurements:
             values["effective_points"] = 1 / values["unit_variance"]
         values["unconverged"] = moments.unconverged[part.members.tunings] / moments.count
         failed = np.bincount([failure.signal for failure in moments.failures], minlength=len(part.block.signals))
-        values["failures"], values["replicates"] = failed[part.members.signals], np.full(len(rows), moments.count)
+        values["failures"], values["replicates"] = failed[part.members.signals] * 1.0, np.full(len(rows), moments.count)
         for row, signal in zip(rows, part.members.signals, strict=True) if moments.failures else ():
             failures += [(row, f.replicate, f.message) for f in moments.failures if f.signal == signal]
         if len(moments.choices):
@@ -112,7 +114,9 @@ def measure(study: Study, blocks: list[Block], store: Store) -> Measurements:
     for key in ("bandwidth", "k"):
         summary[key] = summary[key].where([not (c.selector and c.tuning_key == key) for c in study.cells], chosen)
     settings = {"queries": [1 if isinstance(c.at, tuple) else study.queries for c in study.cells], "seed": study.seed}
-    summary = pd.concat([summary, pd.DataFrame(columns | settings).astype({"failures": int, "replicates": int})], axis=1)
+    summary = pd.concat(
+        [summary, pd.DataFrame(columns | settings).astype({"failures": int, "replicates": int})], axis=1
+    )
     if study.precision:
         summary["precise"] = is_precise(summary["mse"], summary["mse_se"], study.precision) & summary["mse"].notna()
     integers = {"cell": int, "replicate": int}
@@ -132,7 +136,9 @@ def pointwise_numbers(study: Study, blocks: list[Block], store: Store) -> Iterat
     waiting: list[dict[str, Any]] = []
 
     def joined() -> pd.DataFrame:
-        return pd.DataFrame({name: np.concatenate([piece[name] for piece in waiting]) for name in waiting[0]}, copy=False)
+        return pd.DataFrame(
+            {name: np.concatenate([piece[name] for piece in waiting]) for name in waiting[0]}, copy=False
+        )
 
     size = 0
     for part in decompositions(study, blocks, store):
@@ -140,8 +146,12 @@ def pointwise_numbers(study: Study, blocks: list[Block], store: Store) -> Iterat
         values = part.pointwise() | _theory_columns([study.cells[i] for i in rows], study.queries, count)
         piece = {"cell": np.repeat(rows, count), "query": np.tile(np.arange(count), len(rows))}
         for axis in range(axes):
-            piece[f"x{axis + 1}"] = np.tile(part.moments.queries[:, axis] if axis < p else np.full(count, np.nan), len(rows))
-        piece |= {"true_value": values["truth"].ravel()} | {name: values[name].ravel() for name in ("mean_fit", *MEASURED, *THEORY)}
+            piece[f"x{axis + 1}"] = np.tile(
+                part.moments.queries[:, axis] if axis < p else np.full(count, np.nan), len(rows)
+            )
+        piece |= {"true_value": values["truth"].ravel()} | {
+            name: values[name].ravel() for name in ("mean_fit", *MEASURED, *THEORY)
+        }
         waiting.append(piece)
         if (size := size + len(rows) * count) >= _ROWS_AT_ONCE:
             yield joined()
@@ -158,4 +168,6 @@ def labelled(numbers: pd.DataFrame, summary: pd.DataFrame) -> pd.DataFrame:
     """Rows that name a `cell`, with that cell's keys in front. Words are categories, which keeps them small."""
     keys = summary[key_columns(summary)]
     keys = keys.astype({name: "category" for name in keys if not pd.api.types.is_numeric_dtype(keys[name])})
-    return pd.concat([keys.take(numbers["cell"].to_numpy()).reset_index(drop=True), numbers.reset_index(drop=True)], axis=1)
+    return pd.concat(
+        [keys.take(numbers["cell"].to_numpy()).reset_index(drop=True), numbers.reset_index(drop=True)], axis=1
+    )

@@ -124,7 +124,9 @@ class Theory:
             return None if is_point else BiasLaw(2)
         if smoothness == "cone" and is_point and (self.queries == CENTRE).all():
             return _power_law(1, np.array([self.equivalent.distance]), 1.0)
-        if (smoothness == "cone" and not is_point) or (smoothness == "inside" and (self.at == "average" or self.inward.any())):
+        if (smoothness == "cone" and not is_point) or (
+            smoothness == "inside" and (self.at == "average" or self.inward.any())
+        ):
             return None
         if self.family == "knn" and self.at == "average":
             return None
@@ -146,7 +148,9 @@ class Theory:
     def _derivatives(self, function: Callable[[Floats], Floats], points: Floats) -> tuple[Floats, Floats, float]:
         """First and pure second derivatives (points, p) by central differences, and the size of the function."""
         centre = function(points)[:, None]
-        ahead, behind = (np.stack([function(points + step) for step in sign * _STEP * np.eye(self.p)], 1) for sign in (1, -1))
+        ahead, behind = (
+            np.stack([function(points + step) for step in sign * _STEP * np.eye(self.p)], 1) for sign in (1, -1)
+        )
         gradient = (ahead - behind) / (2 * _STEP)
         return gradient, (ahead - 2 * centre + behind) / _STEP**2, float(np.abs(centre).max() + np.abs(gradient).max())
 
@@ -160,7 +164,9 @@ class Theory:
         slopes = 0.0  # the squared normal derivative, integrated over the faces
         for axis, side in np.ndindex(self.p, 2):
             face, step = np.where(np.arange(self.p) == axis, side, self.queries), _STEP * np.eye(self.p)[axis]
-            slopes += np.mean((self.truth.function(face + step) - self.truth.function(face - step)) ** 2) / (2 * _STEP) ** 2
+            slopes += (
+                np.mean((self.truth.function(face + step) - self.truth.function(face - step)) ** 2) / (2 * _STEP) ** 2
+            )
         if slopes <= (1e-5 * size) ** 2:
             return None
         depths, offsets, squares = boundary_layer(self.kernel, self.p)
@@ -180,14 +186,21 @@ class Theory:
             return None
         _, curvature, size = self._derivatives(self.truth.function, self.queries)
         # Centring each component removes its mean bias.
-        _, typical, _ = self._derivatives(self.truth.function, np.repeat(Design().typical_points(200, 1), self.p, axis=1))
+        _, typical, _ = self._derivatives(
+            self.truth.function, np.repeat(Design().typical_points(200, 1), self.p, axis=1)
+        )
         return _power_law(2, (curvature - typical.mean(axis=0)).sum(axis=1) * self.equivalent.second.item() / 2, size)
 
     def best(self, sigma: float, n: int) -> tuple[float, float]:
         """The h that minimises A h^e + B / (n h^d), and that minimum."""
         if self.bias_law is None or self.family == "knn" or sigma == 0:
             return math.nan, math.nan
-        return minimiser(self.bias_law.constant, self.bias_law.exponent, sigma**2 * self.variance_constants.mean() / n, self.dimension)
+        return minimiser(
+            self.bias_law.constant,
+            self.bias_law.exponent,
+            sigma**2 * self.variance_constants.mean() / n,
+            self.dimension,
+        )
 
     @cached_property
     def bound(self) -> tuple[float, float]:
@@ -238,4 +251,13 @@ def _theory(cell: Cell, queries: int) -> Theory | None:
         return None
     truth = _UNKNOWN_TRUTH if cell.truth.is_own else truth_of(cell.truth, cell.design, cell.p)
     noise = UnknownNoise() if cell.noise.is_own else noise_of(cell.noise)
-    return Theory(family, kernel, degree, truth, design_of(cell.design), noise, cell.at, query_points(cell.design, cell.p, cell.at, queries))
+    return Theory(
+        family,
+        kernel,
+        degree,
+        truth,
+        design_of(cell.design),
+        noise,
+        cell.at,
+        query_points(cell.design, cell.p, cell.at, queries),
+    )

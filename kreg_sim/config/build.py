@@ -70,9 +70,11 @@ def expand(catalog: Catalog, written: dict[str, Any], path: Path | None, overrid
     top = given.over(lower).values
     settings = {key: _single(key, top[key], convert) for key, convert in _SETTINGS.items()}
     entries = top["grids"] or [{}]
-    require(isinstance(entries, list) and all(isinstance(e, dict) for e in entries), "grids", "a list of mappings", entries)
+    require(
+        isinstance(entries, list) and all(isinstance(e, dict) for e in entries), "grids", "a list of mappings", entries
+    )
 
-    resolver, cells, grids = OptionResolver(catalog), {}, []
+    resolver, cells, grids = OptionResolver(catalog), dict[Cell, Cell](), []
     for entry in entries:
         grid = read_layer(entry, SWEPT, None if "grids" in given.values else base)
         # Overrides beat a study file's grids, but grids given beside them are the more specific.
@@ -84,16 +86,28 @@ def expand(catalog: Catalog, written: dict[str, Any], path: Path | None, overrid
     _refuse_unused(given, from_file, resolver)
     possible, skipped = _sort_out(list(cells.values()))
     if settings["replicates"] == 1 and not all(block_of(cell, settings["sample_noise"]).exact for cell in possible):
-        raise InputError("replicates must be at least 2 to measure a variance, unless the design is fixed and the noise integrated out")
+        raise InputError(
+            "replicates must be at least 2 to measure a variance, "
+            "unless the design is fixed and the noise integrated out"
+        )
     if settings["precision"]:
-        require(settings["max_replicates"] >= settings["replicates"], "max_replicates", "at least replicates", settings["max_replicates"])
+        require(
+            settings["max_replicates"] >= settings["replicates"],
+            "max_replicates",
+            "at least replicates",
+            settings["max_replicates"],
+        )
     checks = read_checks(top["checks"], possible)
 
     document = {"question": settings["question"]} | (grids[0] if len(grids) == 1 else {"grids": grids})
     document |= {key: value for key, value in settings.items() if key not in ("jobs", "cluster")}
-    document["checks"] = [{key: value for key, value in asdict(check).items() if value not in (None, {})} for check in checks]
+    document["checks"] = [
+        {key: value for key, value in asdict(check).items() if value not in (None, {})} for check in checks
+    ]
     # OmegaConf would read ${...} in a user's text as an interpolation.
-    config = yaml.safe_dump(document, sort_keys=False, default_flow_style=None, allow_unicode=True, width=100).replace("${", r"\${")
+    config = yaml.safe_dump(document, sort_keys=False, default_flow_style=None, allow_unicode=True, width=100).replace(
+        "${", r"\${"
+    )
     name = "sweep" if path is None else path.resolve().parent.name if path.stem == "config" else path.stem
     return Study(name=name, cells=tuple(possible), skipped=tuple(skipped), checks=checks, config=config, **settings)
 
@@ -166,7 +180,10 @@ def _sort_out(cells: list[Cell]) -> tuple[list[Cell], list[tuple[Cell, str]]]:
     for cell in cells:
         try:
             if isinstance(cell.at, tuple) and len(cell.at) not in (1, cell.p):
-                raise ImpossibleCell(f"at={list(cell.at)} has {len(cell.at)} coordinates but p={cell.p}; to sweep at, write at=0.2,0.5 or [[0.2], [0.5]]")
+                raise ImpossibleCell(
+                    f"at={list(cell.at)} has {len(cell.at)} coordinates but p={cell.p}; to sweep at, "
+                    "write at=0.2,0.5 or [[0.2], [0.5]]"
+                )
             design_of(cell.design).check(cell.n, cell.p)
             noise(cell.noise)
             truth(cell.truth, cell.design, cell.p)

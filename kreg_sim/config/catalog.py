@@ -36,7 +36,9 @@ class Catalog:
 
     def figures(self) -> dict[str, Path]:
         """In the order of the course. A shipped file's name starts with its number."""
-        shipped = {stem.partition("_")[2]: path for stem, path in _yaml_files(SHIPPED / "experiments" / "figures").items()}
+        shipped = {
+            stem.partition("_")[2]: path for stem, path in _yaml_files(SHIPPED / "experiments" / "figures").items()
+        }
         own = _yaml_files(self.folder / "figures") if self.folder else {}
         return {name: own.get(name, path) for name, path in shipped.items()}
 
@@ -60,7 +62,9 @@ def _yaml_files(folder: Path) -> dict[str, Path]:
 
 def _unreadable(where: Path, error: Exception) -> InputError:
     if isinstance(error, yaml.MarkedYAMLError) and error.problem_mark:
-        return InputError(f"{error.problem_mark.name}, line {error.problem_mark.line + 1}: broken YAML: {error.problem}")
+        return InputError(
+            f"{error.problem_mark.name}, line {error.problem_mark.line + 1}: broken YAML: {error.problem}"
+        )
     if isinstance(error, yaml.reader.ReaderError):
         return InputError(f"{where} is not UTF-8 text (at byte {error.position}); save it as UTF-8")
     return InputError(f"cannot read {where}: {str(error).strip().splitlines()[0]}")

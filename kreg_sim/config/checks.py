@@ -16,10 +16,15 @@ def read_checks(written: Any, cells: Sequence[Cell]) -> tuple[Check, ...]:
     require(isinstance(written, list | tuple), "checks", "a list of checks", written)
     checks = tuple(map(_read, written))
     for check in checks:
-        if not any(check.applies_to(cells[series.positions[0]]) for series in all_series(cells, check.quantity, check.against)):
+        if not any(
+            check.applies_to(cells[series.positions[0]]) for series in all_series(cells, check.quantity, check.against)
+        ):
             needs = f"two values of {check.against}" + " and three bandwidths or ks" * check.quantity.startswith("best")
             among = f" among the cells where {check.where}" if check.where else ""
-            raise InputError(f"the check of {check.quantity} against {check.against} needs a sweep of {needs}{among}; checks=[] drops it")
+            raise InputError(
+                f"the check of {check.quantity} against {check.against} needs a sweep of {needs}{among}; "
+                "checks=[] drops it"
+            )
     return checks
 
 
@@ -33,7 +38,9 @@ def _read(entry: Any) -> Check:
     quantity, against = str(entry["quantity"]).strip().lower(), str(entry["against"]).strip().lower()
     if quantity not in AGAINST:
         raise unknown("quantity of a check:", quantity, AGAINST)
-    require(against in AGAINST[quantity], f"'against' in a check of {quantity}", " or ".join(AGAINST[quantity]), against)
+    require(
+        against in AGAINST[quantity], f"'against' in a check of {quantity}", " or ".join(AGAINST[quantity]), against
+    )
     tolerance, where = entry.get("tolerance"), entry.get("where") or {}
     require(isinstance(where, dict), "'where' in a check", "like {truth: cone, p: 2}", where)
     return Check(
@@ -48,6 +55,9 @@ def _read(entry: Any) -> Check:
 def _wanted(key: str, value: Any) -> list[Any]:
     """The values as a cell's labels spell them."""
     if key == "at":
-        return [p if isinstance(p, str) else p[0] if len(p) == 1 else str(list(p)) for p in values.places(value, on_a_line=True)]
+        return [
+            p if isinstance(p, str) else p[0] if len(p) == 1 else str(list(p))
+            for p in values.places(value, on_a_line=True)
+        ]
     found = values.listed(f"where.{key}", value)
     return found + [item.lower() for item in found if key in GROUPS and isinstance(item, str) and not item.islower()]

@@ -57,9 +57,9 @@ def read_layer(settings: dict[str, Any], known: Iterable[str], base: Path | None
             layer.values[key] = []
             for item in listed(key, value):
                 for name, parameters in item.items() if isinstance(item, dict) else [(item, None)]:
-                    is_reference = isinstance(name, str) and REFERENCE.fullmatch(name)
                     # A saved config.yaml gives a reference's short name, with the full path as its function.
-                    is_reference = is_reference and not (isinstance(parameters, dict) and "function" in parameters)
+                    is_defined = isinstance(parameters, dict) and "function" in parameters
+                    is_reference = isinstance(name, str) and REFERENCE.fullmatch(name) and not is_defined
                     option = absolute(name, base or Path()) if is_reference else name
                     layer.values[key].append(option)
                     if parameters is not None:
@@ -68,10 +68,16 @@ def read_layer(settings: dict[str, Any], known: Iterable[str], base: Path | None
 
 
 def _set_parameters(layer: Layer, group: str, name: str, parameters: Any, base: Path | None) -> None:
-    if callable(parameters) or hasattr(parameters, "fit") or (isinstance(parameters, str) and REFERENCE.fullmatch(parameters)):
+    if (
+        callable(parameters)
+        or hasattr(parameters, "fit")
+        or (isinstance(parameters, str) and REFERENCE.fullmatch(parameters))
+    ):
         parameters = {"function": parameters}
     if not isinstance(parameters, dict):
-        raise InputError(f"a parameter is written {group}.OPTION.PARAMETER=value, as in truth.sine.frequency=2; got {group}.{name}")
+        raise InputError(
+            f"a parameter is written {group}.OPTION.PARAMETER=value, as in truth.sine.frequency=2; got {group}.{name}"
+        )
     parameters = dict(parameters)
     if isinstance(function := parameters.get("function"), str) and REFERENCE.fullmatch(function):
         parameters["function"] = absolute(function, base or Path())
@@ -87,4 +93,6 @@ def _refuse_decimal_comma(key: str, value: Any, base: Path | None) -> None:
     counts = key in ("n", "p", "k", "queries", "replicates")
     if re.fullmatch(r"\d{1,2}(,\d{3})+|\d{3}(,000)+" if counts else r"\d+,\d+", value.strip()):
         one = value.replace(",", "" if counts else ".")
-        raise InputError(f"{key}: {value} is ambiguous; write {one} for one number, or [{value.replace(',', ', ')}] for several")
+        raise InputError(
+            f"{key}: {value} is ambiguous; write {one} for one number, or [{value.replace(',', ', ')}] for several"
+        )

@@ -29,9 +29,13 @@ def listing(catalog: Catalog) -> str:
     for group in GROUPS:
         rows = {}
         for name, path in catalog.files(group).items():
-            parameters = "".join(f"  [{group}.{name}.{key}={value}]" for key, value in catalog.options[group][name].items())
+            parameters = "".join(
+                f"  [{group}.{name}.{key}={value}]" for key, value in catalog.options[group][name].items()
+            )
             rows[name] = _first_comment(path) + parameters
         sections.append(_section(f"{group} (default {catalog.defaults[group][0]}; your own is file.py:name)", rows))
-    keys = re.findall(r"^(\w+): (.*?)  # (.*)$", (SHIPPED / "conf" / "config.yaml").read_text(encoding="utf-8"), re.MULTILINE)
+    keys = re.findall(
+        r"^(\w+): (.*?)  # (.*)$", (SHIPPED / "conf" / "config.yaml").read_text(encoding="utf-8"), re.MULTILINE
+    )
     sections.append(_section("Other keys", {key: f"{meaning}  [{default}]" for key, default, meaning in keys}))
     return "\n\n".join(sections)

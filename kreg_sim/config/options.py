@@ -36,10 +36,16 @@ class OptionResolver:
                 name = self._free_name(group, name, digest)
             if self._digests.setdefault((group, name), digest) != digest:
                 raise InputError(f"two different functions are both called {group} {name}; rename one")
-            sweeps = {key: self._values(f"{group}.{name}.{key}", group, name, key, value, digest) for key, value in sorted(parameters.items())}
+            sweeps = {
+                key: self._values(f"{group}.{name}.{key}", group, name, key, value, digest)
+                for key, value in sorted(parameters.items())
+            }
             if (count := prod(map(len, sweeps.values()))) > values.MAX_CELLS:
                 raise InputError(f"{group} {name} has {count:,} settings; the limit is {values.MAX_CELLS:,} cells")
-            options += [Option(name, tuple(zip(sweeps, chosen, strict=True)), digest, function) for chosen in product(*sweeps.values())]
+            options += [
+                Option(name, tuple(zip(sweeps, chosen, strict=True)), digest, function)
+                for chosen in product(*sweeps.values())
+            ]
             if source is not None:
                 sweeps["function"] = source if isinstance(source, str) else reference_to(source) or _NOT_IN_A_FILE  # type: ignore[assignment]
             written[name] = sweeps
@@ -54,7 +60,9 @@ class OptionResolver:
             return {key: value for name in names for key, value in layer.parameters.get((group, name), {}).items()}
 
         if callable(item) or hasattr(item, "fit"):
-            name = getattr(item, "__name__", None) or (" ".join(repr(item).split()) if hasattr(item, "get_params") else type(item).__name__)
+            name = getattr(item, "__name__", None) or (
+                " ".join(repr(item).split()) if hasattr(item, "get_params") else type(item).__name__
+            )
             return name.strip("<>"), {"function": item} | given(name)
         if not isinstance(item, str):
             raise InputError(f"{group} must be a name, file.py:name or a function, got {item!r}")
@@ -73,7 +81,9 @@ class OptionResolver:
             assert self.catalog.folder is not None
             reference = str(defaults["function"])
             beside = self.catalog.folder / group
-            defaults["function"] = absolute(reference, beside if (beside / reference.rpartition(":")[0]).is_file() else beside.parent)
+            defaults["function"] = absolute(
+                reference, beside if (beside / reference.rpartition(":")[0]).is_file() else beside.parent
+            )
         else:
             for parameter in parameters.keys() - defaults.keys():
                 raise unknown(f"parameter of {group} {name}:", parameter, defaults)

@@ -17,7 +17,12 @@ import numpy as np
 from kreg_sim.errors import InputError, one_line, unknown
 
 REFERENCE = re.compile(r"(?P<path>.+\.py):(?P<name>\w+)")
-_LIBRARIES = (sysconfig.get_path("stdlib"), *site.getsitepackages(), site.getusersitepackages(), str(Path(__file__).parents[1]))
+_LIBRARIES = (
+    sysconfig.get_path("stdlib"),
+    *site.getsitepackages(),
+    site.getusersitepackages(),
+    str(Path(__file__).parents[1]),
+)
 
 
 def absolute(reference: str, base: Path) -> str:
@@ -42,7 +47,9 @@ class Loader:
             self._modules[path] = _execute(path)
         names = vars(self._modules[path])
         if name not in names:
-            raise unknown(f"name in {path.name}:", name, [n for n, v in names.items() if n[0] != "_" and not inspect.ismodule(v)])
+            raise unknown(
+                f"name in {path.name}:", name, [n for n, v in names.items() if n[0] != "_" and not inspect.ismodule(v)]
+            )
         return names[name]
 
 
@@ -85,7 +92,10 @@ def fingerprint(value: Any) -> str:
 
 
 def _names(code: CodeType) -> list[str]:
-    return [*code.co_names, *(name for const in code.co_consts if isinstance(const, CodeType) for name in _names(const))]
+    return [
+        *code.co_names,
+        *(name for const in code.co_consts if isinstance(const, CodeType) for name in _names(const)),
+    ]
 
 
 def _describe(value: Any, open_ids: set[int]) -> str:
@@ -98,7 +108,9 @@ def _describe(value: Any, open_ids: set[int]) -> str:
         return [_describe(part, open_ids | {id(value)}) for part in parts]
 
     if isinstance(value, np.ndarray):
-        return str((value.shape, each(value.tolist()) if value.dtype == object else sha256(value.tobytes()).hexdigest()))
+        return str(
+            (value.shape, each(value.tolist()) if value.dtype == object else sha256(value.tobytes()).hexdigest())
+        )
     if isinstance(value, list | tuple):
         return str(each(*value))
     if isinstance(value, set | frozenset | dict):

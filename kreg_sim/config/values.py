@@ -19,7 +19,9 @@ from kreg_sim.smoothing.rules import rule_name
 MAX_CELLS = 200_000
 _SEQUENCE = re.compile(r"(?:np\.|numpy\.)?(geomspace|linspace|range)\s*\(([^()]*)\)", re.IGNORECASE)
 # What Hydra's grammar would misread: our sequences, and paths with unusual characters.
-_TO_QUOTE = re.compile(rf"""('[^']*'|"[^"]*")|({_SEQUENCE.pattern}|[^,\[\]{{}}\s][^,\[\]{{}}]*\.py:\w+)""", re.IGNORECASE)
+_TO_QUOTE = re.compile(
+    rf"""('[^']*'|"[^"]*")|({_SEQUENCE.pattern}|[^,\[\]{{}}\s][^,\[\]{{}}]*\.py:\w+)""", re.IGNORECASE
+)
 
 
 class Sweep(list[Any]):
@@ -57,8 +59,16 @@ def _sequence(key: str, text: str, kind: str, arguments: str) -> list[float]:
         count = math.ceil((stop - start) / step - 1e-9) if valid else 0
     else:
         start, stop, size = numbers if len(numbers) == 3 else (0.0, 0.0, 0.0)
-        valid = size >= 1 and size.is_integer() and math.isfinite(start + stop) and (kind == "linspace" or min(start, stop) > 0)
-        form, count = f"{kind}(first,last,count)" + " with positive ends" * (kind == "geomspace"), int(size) if valid else 0
+        valid = (
+            size >= 1
+            and size.is_integer()
+            and math.isfinite(start + stop)
+            and (kind == "linspace" or min(start, stop) > 0)
+        )
+        form, count = (
+            f"{kind}(first,last,count)" + " with positive ends" * (kind == "geomspace"),
+            int(size) if valid else 0,
+        )
     require(valid, key, form, text)
     if count > MAX_CELLS:
         raise InputError(f"{key}={text} has {count:,} values; the limit is {MAX_CELLS:,} cells")

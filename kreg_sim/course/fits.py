@@ -19,7 +19,9 @@ QUERY = {"color": GREY, "linestyle": ":", "linewidth": 1.3, "label": "query"}
 
 
 def _kernel_and_h(setup: Setup, cell: Cell) -> tuple[Kernel, float]:
-    setup.need(cell.kernel is not None and isinstance(cell.tuning, float), "a kernel estimator and numbers for bandwidth")
+    setup.need(
+        cell.kernel is not None and isinstance(cell.tuning, float), "a kernel estimator and numbers for bandwidth"
+    )
     assert cell.kernel is not None
     return kernel_of(cell.kernel), float(cell.tuning or 0)
 
@@ -46,12 +48,18 @@ def bell_curves(setup: Setup) -> list[Panel]:
     with setup.sheet(len(cells), ("n", "sigma", "kernel"), sharey=True) as panels:
         for position, (panel, cell) in enumerate(zip(panels, cells, strict=True)):
             kernel, h = _kernel_and_h(setup, cell)
-            setup.scatter(panel, cell, f"$h$ = {h:g}" + (f": {literal(captions[position])}" if len(captions) == len(cells) else ""))
+            setup.scatter(
+                panel,
+                cell,
+                f"$h$ = {h:g}" + (f": {literal(captions[position])}" if len(captions) == len(cells) else ""),
+            )
             y = setup.sample(cell)[1]
             for centre in (values.number("figure.centres", value) for value in setup.options["centres"]):
                 bell = y.min() - 0.3 * np.ptp(y) + 0.3 * np.ptp(y) * kernel.shape(np.abs(LINE - centre) / h)
                 panel.curve(LINE, bell, WINDOW, label="the kernel", series=f"kernel at {centre:g}")
-                panel.ax.fill_between(LINE, y.min() - 0.3 * np.ptp(y), bell, color=WINDOW["color"], alpha=0.2, linewidth=0)
+                panel.ax.fill_between(
+                    LINE, y.min() - 0.3 * np.ptp(y), bell, color=WINDOW["color"], alpha=0.2, linewidth=0
+                )
             panel.curve(LINE, setup.fit(cell, LINE), FIT)
     return panels
 
@@ -61,13 +69,19 @@ def polynomials(setup: Setup) -> list[Panel]:
     degrees = [values.whole(0, min(cell.n - 1, 40))("figure.degrees", value) for value in setup.options["degrees"]]
     (x, y), typical = setup.sample(cell), design_of(cell.design).typical_points(2000, 1)
     places = np.concatenate([LINE, x[:, 0], typical[:, 0]])
-    fits = {"linear" if degree == 1 else f"polynomial of degree {degree}": Chebyshev.fit(x[:, 0], y, degree)(places) for degree in degrees}
+    fits = {
+        "linear" if degree == 1 else f"polynomial of degree {degree}": Chebyshev.fit(x[:, 0], y, degree)(places)
+        for degree in degrees
+    }
     fits[method_title(cell)] = setup.fit(cell, places)
     floor = cell.sigma**2 * np.nan_to_num(noise_of(cell.noise).variance(typical), nan=1).mean()
     with setup.sheet(len(fits), sharey=True) as panels:
         for panel, (title, fit) in zip(panels, fits.items(), strict=True):
             along, at_data, at_typical = np.split(fit, [len(LINE), len(LINE) + cell.n])
-            training, test = np.mean((y - at_data) ** 2), floor + np.mean((at_typical - setup.truth(cell, typical)) ** 2)
+            training, test = (
+                np.mean((y - at_data) ** 2),
+                floor + np.mean((at_typical - setup.truth(cell, typical)) ** 2),
+            )
             setup.scatter(panel, cell, title)
             panel.curve(LINE, along, FIT)
             panel.ax.set_ylim(y.min() - 0.15 * np.ptp(y), y.max() + 0.15 * np.ptp(y))
@@ -87,7 +101,12 @@ def weights(setup: Setup) -> list[Panel]:
     with setup.sheet(len(setup.study.cells), ("n",), sharey=True) as panels:
         for panel, cell in zip(panels, setup.study.cells, strict=True):
             panel.axes("$x_i$", "weight $w(x, x_i)$")
-            draw_weights(panel, setup.sample(cell)[0][:, 0], setup.weights(cell, _point(setup, cell)), level_style(0) | {"series": "weight"})
+            draw_weights(
+                panel,
+                setup.sample(cell)[0][:, 0],
+                setup.weights(cell, _point(setup, cell)),
+                level_style(0) | {"series": "weight"},
+            )
             panel.rule(QUERY, x=_point(setup, cell), label=f"query $x$ = {_point(setup, cell):g}")
             panel.ax.set_title(method_title(cell))
     return panels
@@ -100,7 +119,9 @@ def neighbours(setup: Setup) -> list[Panel]:
             setup.scatter(panel, cell, method_title(cell) + (f", {literal(cell.kernel.name)}" if cell.kernel else ""))
             (x, y), share = setup.sample(cell), setup.weights(cell, _point(setup, cell))
             used = np.abs(share) > 1e-3 * np.abs(share).max()
-            panel.curve(x[used, 0], y[used], WINDOW, marker="o", linestyle="none", markevery=1, label="used at the query")
+            panel.curve(
+                x[used, 0], y[used], WINDOW, marker="o", linestyle="none", markevery=1, label="used at the query"
+            )
             panel.rule(QUERY, x=_point(setup, cell))
             panel.curve(fine, setup.fit(cell, fine), FIT, linewidth=1.9)
     return panels
@@ -118,8 +139,16 @@ def equivalent_kernels(setup: Setup) -> list[Panel]:
         for position, cell in enumerate(cells):
             kernel, _ = _kernel_and_h(setup, cell)
             setup.need(kernel_constants(kernel, 1).second_moment > 1e-6, "kernels with a positive second moment")
-            h = first_h * kernel_constants(kernel, 1).canonical_bandwidth(1) / kernel_constants(first, 1).canonical_bandwidth(1)
-            style = level_style(position) | {"marker": "", "linewidth": 2.2, "label": f"{literal(kernel.name)}, $h$ = {h:.3g}"}
+            h = (
+                first_h
+                * kernel_constants(kernel, 1).canonical_bandwidth(1)
+                / kernel_constants(first, 1).canonical_bandwidth(1)
+            )
+            style = level_style(position) | {
+                "marker": "",
+                "linewidth": 2.2,
+                "label": f"{literal(kernel.name)}, $h$ = {h:.3g}",
+            }
             shapes.curve(offsets, kernel(offsets / h) / h, style)
             fits.curve(LINE, setup.fit(cell._replace(tuning=h), LINE), style)
     return panels
@@ -155,9 +184,11 @@ def surface(setup: Setup) -> list[Panel]:
         fit = setup.fit(cell, grid)
         surfaces[f"{method_title(cell)}\nmean squared error {np.mean((fit - truth) ** 2):.2g}"] = fit
     smoother, tuning = methods[1].smoother, cells[1].tuning
-    bandwidths = [c.value for c in choose_additive_bandwidths(smoother, x, y)] if cells[1].selector else [tuning, tuning]
-    (fit,) = Additive(smoother, x, np.array(bandwidths)).fit(y[None])
-    components, _ = fit.components_at(np.column_stack([axis, axis]))
+    bandwidths = (
+        [c.value for c in choose_additive_bandwidths(smoother, x, y)] if cells[1].selector else [tuning, tuning]
+    )
+    (solution,) = Additive(smoother, x, np.array(bandwidths)).fit(y[None])
+    components, _ = solution.components_at(np.column_stack([axis, axis]))
     everything = np.concatenate(list(surfaces.values()))
     levels = np.linspace(everything.min() - 1e-9, everything.max() + 1e-9, 15)
     with setup.sheet(6) as panels:
@@ -166,11 +197,23 @@ def surface(setup: Setup) -> list[Panel]:
             filled = panel.ax.contourf(axis, axis, heights.reshape(60, 60), levels=levels, cmap="viridis")
             panel.record("surface", x=grid[:, 0], y=grid[:, 1], z=heights)
             panel.ax.set(title=title, xlim=axis[[0, -1]], ylim=axis[[0, -1]])
-        panels[0].curve(x[:, 0], x[:, 1], {"color": "white", "marker": ".", "markersize": 3, "linestyle": "none", "markevery": 1}, series="data")
+        panels[0].curve(
+            x[:, 0],
+            x[:, 1],
+            {"color": "white", "marker": ".", "markersize": 3, "linestyle": "none", "markevery": 1},
+            series="data",
+        )
         panels[0].sheet.colorbar(filled, ax=panels[2].ax, format="%.1f")
         for j, panel in enumerate(panels[3:5]):
             panel.axes(f"$x_{j + 1}$", f"$f_{j + 1}$")
-            panel.curve(x[:, j], fit.residuals + fit.components[j], DATA, markevery=1, markersize=3, label="partial residuals")
+            panel.curve(
+                x[:, j],
+                solution.residuals + solution.components[j],
+                DATA,
+                markevery=1,
+                markersize=3,
+                label="partial residuals",
+            )
             main_effect = truth.reshape(60, 60).mean(axis=j)
             panel.curve(axis, main_effect - np.interp(x[:, j], axis, main_effect).mean(), TRUTH)
             panel.curve(axis, components[j], FIT, label="additive fit")

@@ -13,7 +13,7 @@ from kreg_sim.course.setup import MOST_PANELS, Setup
 from kreg_sim.errors import InputError, unknown
 from kreg_sim.folder import LITTER
 from kreg_sim.reporting.exports import csv_text
-from kreg_sim.reporting.figures.canvas import Panel, Sheet, theme
+from kreg_sim.reporting.figures.canvas import Panel, Sheet
 from kreg_sim.reporting.report import TEMPLATES
 from kreg_sim.simulation.stores import replacing
 from kreg_sim.simulation.study import Cell
@@ -92,7 +92,12 @@ def _read_index(folder: Path) -> dict[str, str]:
 
 
 def draw_gallery(
-    names: list[str], overrides: dict[str, Any], out: Path | None, new_folder: Callable[[], Path], config_dir: str | None, say: Callable[[str], None]
+    names: list[str],
+    overrides: dict[str, Any],
+    out: Path | None,
+    new_folder: Callable[[], Path],
+    config_dir: str | None,
+    say: Callable[[str], None],
 ) -> Path:
     """Nothing is written until every figure is drawn."""
     catalog, numbered = load_catalog(config_dir), {str(number): name for number, name in enumerate(RECIPES, 1)}
@@ -111,9 +116,8 @@ def draw_gallery(
     titles = {name: titles[name] for name in RECIPES if name in titles}
     write(_INDEX, json.dumps({"kreg_sim_figures": titles}, indent=2).encode())
     for name, sheet in sheets.items():
-        with theme():
-            write(f"{name}.png", sheet.png())
-            write(f"{name}.pdf", sheet.pdf())
+        write(f"{name}.png", sheet.png())
+        write(f"{name}.pdf", sheet.pdf())
         write(f"{name}.csv", csv_text(sheet.numbers()).encode())
     write("index.html", TEMPLATES.get_template("gallery.html").render(figures=titles).encode())
     return folder / "index.html"

@@ -22,7 +22,12 @@ from kreg_sim.smoothing.smoothed import Samples
 
 LINE = np.linspace(0, 1, 401)
 MOST_PANELS = 6
-_NAMES = {"nw": "Nadaraya-Watson", "knn": "nearest neighbours", "linear": "linear regression", "additive": "additive model"}
+_NAMES = {
+    "nw": "Nadaraya-Watson",
+    "knn": "nearest neighbours",
+    "linear": "linear regression",
+    "additive": "additive model",
+}
 
 
 @dataclass(frozen=True)
@@ -45,9 +50,13 @@ class Setup:
         if not condition:
             raise InputError(f"the figure {self.name} needs {what}")
 
-    def sheet(self, count: int, keys: tuple[str, ...] = ("n", "sigma"), **layout: Any) -> AbstractContextManager[list[Panel]]:
+    def sheet(
+        self, count: int, keys: tuple[str, ...] = ("n", "sigma"), **layout: Any
+    ) -> AbstractContextManager[list[Panel]]:
         labels = self.study.cells[0].labels()
-        return sheet_of(self.study.question, spelled({key: labels.get(key) for key in keys}, brief=True), count, **layout)
+        return sheet_of(
+            self.study.question, spelled({key: labels.get(key) for key in keys}, brief=True), count, **layout
+        )
 
     def sample(self, cell: Cell, replicate: int = 0) -> tuple[Floats, Floats]:
         columns = replicate_columns(cell, self.study.seed, replicate)
@@ -67,7 +76,10 @@ class Setup:
     def weights(self, cell: Cell, query: float) -> Floats:
         """The weight on each observation: the fit to each unit response in turn."""
         method = method_of(cell.estimator, cell.kernel)
-        self.need(method.linear and not cell.selector and cell.n <= 2000, "a linear smoother with a fixed tuning, and n up to 2000")
+        self.need(
+            method.linear and not cell.selector and cell.n <= 2000,
+            "a linear smoother with a fixed tuning, and n up to 2000",
+        )
         samples = Samples.single(self.sample(cell)[0], np.eye(cell.n))
         return method.smooth(samples, np.array([[query]]), [cell.tuning], None).fit.ravel()
 
@@ -83,5 +95,11 @@ class Setup:
 def method_title(cell: Cell) -> str:
     name = _NAMES.get(cell.estimator.name, cell.estimator.name.replace("_", " "))
     symbol = "k" if cell.tuning_key == "k" else "h"
-    tuning = "" if cell.tuning is None else f", ${symbol}$ by {cell.selector}" if cell.selector else f", ${symbol}$ = {label(cell.tuning)}"
+    tuning = (
+        ""
+        if cell.tuning is None
+        else f", ${symbol}$ by {cell.selector}"
+        if cell.selector
+        else f", ${symbol}$ = {label(cell.tuning)}"
+    )
     return literal(name) + tuning

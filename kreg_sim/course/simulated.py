@@ -37,13 +37,29 @@ def tradeoff(setup: Setup) -> list[Panel]:
         panel.rule(FLOOR, y=floor)
         for name, style in (("bias2", BIAS), ("variance", VARIANCE), ("test_error", TEST_ERROR)):
             panel.curve(h, rows[name], style, rows[f"{name}_se"])
-        panel.curve(best["best_bandwidth"], floor + best["best_mse"], BEST, label=f"least test error, $h$ = {best['best_bandwidth']:.2g}")
+        panel.curve(
+            best["best_bandwidth"],
+            floor + best["best_mse"],
+            BEST,
+            label=f"least test error, $h$ = {best['best_bandwidth']:.2g}",
+        )
         if np.isfinite(where := best["bandwidth_bound"]):
             # Each term of the bound is a power of h, so this is exact.
-            least = floor + sum(np.exp(np.interp(np.log(where), np.log(h), np.log(rows[f"{part}_bound"]))) for part in ("bias2", "variance"))
+            least = floor + sum(
+                np.exp(np.interp(np.log(where), np.log(h), np.log(rows[f"{part}_bound"])))
+                for part in ("bias2", "variance")
+            )
             panel.curve(h, bound, _BOUND)
             if h.min() <= where <= h.max():
-                panel.curve(where, least, BEST, color=_BOUND["color"], marker="D", markersize=7, label=f"least bound, $h$ = {where:.2g}")
+                panel.curve(
+                    where,
+                    least,
+                    BEST,
+                    color=_BOUND["color"],
+                    marker="D",
+                    markersize=7,
+                    label=f"least bound, $h$ = {where:.2g}",
+                )
         panel.ax.set_ylim(0, 1.7 * np.nanmax([rows["test_error"].min(), bound.min()]))
     return panels
 
@@ -64,7 +80,14 @@ def cross_validation(setup: Setup) -> list[Panel]:
             panel.curve(h, cv, level_style(0), label="cross-validation")
             panel.curve(h, rows["test_error"], TEST_ERROR, rows["test_error_se"], label="true test error")
             panel.curve(h[cv.argmin()], cv.min(), BEST, color=FIT["color"], label="least cross-validation")
-            panel.curve(cell.tuning, rows["test_error"].min(), BEST, marker="D", markersize=7, label="least test error")
+            panel.curve(
+                rows["bandwidth"][best.position],
+                rows["test_error"].min(),
+                BEST,
+                marker="D",
+                markersize=7,
+                label="least test error",
+            )
             panel.ax.set_title(_truth_title(setup, best.position))
     return panels
 
@@ -103,7 +126,13 @@ def rates(setup: Setup) -> list[Panel]:
         variance.axes("bandwidth", "variance from noise", log="xy")
         for line, style in levels(rows, "bandwidth"):
             variance.curve(line["bandwidth"], line["variance_noise"], style, line["variance_noise_se"])
-            variance.curve(line["bandwidth"], line["variance_theory"], THEORY, label="asymptotic theory", series=f"{style['label']}, theory")
+            variance.curve(
+                line["bandwidth"],
+                line["variance_theory"],
+                THEORY,
+                label="asymptotic theory",
+                series=f"{style['label']}, theory",
+            )
         variance.ax.set_title(rf"Variance $\propto 1/(n h^p)$, at $n$ = {summary['n'].max()}")
         draw_best(bandwidth, best, "n", "best_bandwidth", "best bandwidth $h$", "bandwidth_theory")
         draw_best(error, best, "n", "best_mse", "least mse", "mse_theory")
@@ -136,5 +165,9 @@ def additive(setup: Setup) -> list[Panel]:
             own = rows[[setup.study.cells[i].truth == truth for i in rows["cell"]]]
             draw_best(panel, own, "p", "best_mse", "least mse")
             share = truth.arguments.get("share")
-            panel.ax.set_title(_truth_title(setup, own["cell"].iloc[0]) if share is None else f"{share:.0%} of the variance is interaction")
+            panel.ax.set_title(
+                _truth_title(setup, own["cell"].iloc[0])
+                if share is None
+                else f"{share:.0%} of the variance is interaction"
+            )
     return panels

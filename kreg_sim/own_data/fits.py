@@ -69,7 +69,9 @@ class LocalFit:
             pairs = [(piece.apply(inverse, power=2), piece.leverage) for piece in self.pieces(queries)]
             return np.concatenate([pair[0] for pair in pairs]), np.concatenate([pair[1] for pair in pairs])
         extras = () if self.mass is None else (inverse[None, None], self.mass[None])
-        smoothed = self.smoother.smooth(Samples(self.x[None], np.empty((1, 0, len(self.y))), *extras), queries, [self.bandwidth])
+        smoothed = self.smoother.smooth(
+            Samples(self.x[None], np.empty((1, 0, len(self.y))), *extras), queries, [self.bandwidth]
+        )
         assert smoothed.leverage is not None
         return smoothed.variance.ravel(), smoothed.leverage.ravel()
 
@@ -82,7 +84,12 @@ class LocalFit:
     def gradients(self, queries: Floats) -> Floats:
         y = self.y - self.y[0]
         axes = range(1, self.x.shape[1] + 1)
-        return np.column_stack([np.concatenate([np.where(p.degree > 0, p.apply(y), np.nan) for p in self.pieces(queries, term)]) for term in axes])
+        return np.column_stack(
+            [
+                np.concatenate([np.where(p.degree > 0, p.apply(y), np.nan) for p in self.pieces(queries, term)])
+                for term in axes
+            ]
+        )
 
     @cached_property
     def traces(self) -> tuple[float, float]:
@@ -112,7 +119,9 @@ class BackFit:
     def variances(self, queries: Floats) -> Floats:
         inverse = np.ones(len(self.model.x)) if self.model.mass is None else 1 / self.model.mass
         count = -(-len(queries) * len(inverse) // _WEIGHTS_AT_ONCE)
-        return np.concatenate([self.weights(some) ** 2 @ inverse for some in np.array_split(queries, min(count, len(queries)))])
+        return np.concatenate(
+            [self.weights(some) ** 2 @ inverse for some in np.array_split(queries, min(count, len(queries)))]
+        )
 
     def weights(self, queries: Floats) -> Floats:
         if not self.solution.converged:

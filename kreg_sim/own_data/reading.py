@@ -27,7 +27,10 @@ def refuse_non_numbers(name: str, values: Any) -> None:
     kind = getattr(dtype, "kind", "f")
     items = np.ravel(np.asarray(values, dtype=object)) if kind in "OUST" else ()
     if kind in "mM" or any(hasattr(item, "timetuple") or hasattr(item, "total_seconds") for item in items[:100]):
-        raise InputError(f"{name} holds dates or times, which give a bandwidth no unit; convert them to numbers, such as days since the first")
+        raise InputError(
+            f"{name} holds dates or times, which give a bandwidth no unit; convert them to numbers, "
+            "such as days since the first"
+        )
     if text := [item for item in items if isinstance(item, str | bytes)][:1]:
         raise InputError(f"{name} holds text, such as {text[0]!r}; it must be numbers")
     if hasattr(values, "isna") and values.isna().any():

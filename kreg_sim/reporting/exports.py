@@ -31,7 +31,11 @@ def csv_text(table: pd.DataFrame) -> str:
         is_formula = isinstance(value, str) and re.match(r"[=@\t\r]|[+-](?![\d.]+(e[+-]?\d+)?$)", value)
         return f"'{value}" if is_formula else value
 
-    words = {name: table[name].astype(object).map(guarded) for name in table if not pd.api.types.is_numeric_dtype(table[name])}
+    words = {
+        name: table[name].astype(object).map(guarded)
+        for name in table
+        if not pd.api.types.is_numeric_dtype(table[name])
+    }
     return table.assign(**words).to_csv(index=False, lineterminator="\n")
 
 
@@ -74,11 +78,21 @@ def headline_rates(rates: pd.DataFrame, most: int | None = None) -> pd.DataFrame
 
 def verdict_counts(rates: pd.DataFrame) -> str:
     counts = rates["verdict"].fillna("none").value_counts()
-    words = {"agrees": "agree", "disagrees": "disagree", "inconclusive": "inconclusive", "none": "with no slope expected"}
+    words = {
+        "agrees": "agree",
+        "disagrees": "disagree",
+        "inconclusive": "inconclusive",
+        "none": "with no slope expected",
+    }
     return ", ".join(f"{counts[verdict]:,} {word}" for verdict, word in words.items() if verdict in counts)
 
 
-def readable(findings: Findings, name: str, rows: Callable[[pd.DataFrame], pd.DataFrame] = lambda table: table, brief: bool = False) -> pd.DataFrame:
+def readable(
+    findings: Findings,
+    name: str,
+    rows: Callable[[pd.DataFrame], pd.DataFrame] = lambda table: table,
+    brief: bool = False,
+) -> pd.DataFrame:
     """A table's main columns as text, with standard errors in brackets; if `brief`, only that of mse."""
     whole = getattr(findings, name)
     table = rows(whole)
@@ -89,12 +103,17 @@ def readable(findings: Findings, name: str, rows: Callable[[pd.DataFrame], pd.Da
         keys = [key for key in keys if key.split(".")[0] not in ("estimator", "kernel", "selector")]
     if name == "rates":
         spans = zip(table["slope_low"], table["slope_high"], table["fit_from"], table["fit_to"], strict=True)
-        texts = [("", "") if math.isnan(a) else (f"{a:.3f} to {b:.3f}", f"{plain(c)} to {plain(d)}") for a, b, c, d in spans]
+        texts = [
+            ("", "") if math.isnan(a) else (f"{a:.3f} to {b:.3f}", f"{plain(c)} to {plain(d)}") for a, b, c, d in spans
+        ]
         table = table.assign(
             interval=[text[0] for text in texts],
             fitted=[text[1] for text in texts],
             slope=["" if math.isnan(slope) else f"{slope:.3f}" for slope in table["slope"]],
-            expected=["" if math.isnan(e) else f"{e:.3g} ± {t:g}" for e, t in zip(table["expected"], table["tolerance"], strict=True)],
+            expected=[
+                "" if math.isnan(e) else f"{e:.3g} ± {t:g}"
+                for e, t in zip(table["expected"], table["tolerance"], strict=True)
+            ],
         )
     columns = {key: [label(value) for value in table[key]] for key in keys if table[key].notna().any()}
     for column in _SHOWN[name]:
@@ -120,7 +139,19 @@ def latex_text(findings: Findings, name: str) -> str:
     def line(cells: list[str]) -> str:
         return " & ".join("".join(_LATEX.get(character, character) for character in cell) for cell in cells) + r" \\"
 
-    alignment = "".join("r" if table[column].str.fullmatch(r"[-+\d.e ()]*").all() else "l" for column in table) if len(table) else "l" * table.shape[1]
+    alignment = (
+        "".join("r" if table[column].str.fullmatch(r"[-+\d.e ()]*").all() else "l" for column in table)
+        if len(table)
+        else "l" * table.shape[1]
+    )
     body = [line(list(row)) for row in table.itertuples(index=False)]
-    lines = [rf"\begin{{tabular}}{{{alignment}}}", r"\toprule", line(list(table.columns)), r"\midrule", *body, r"\bottomrule", r"\end{tabular}"]
+    lines = [
+        rf"\begin{{tabular}}{{{alignment}}}",
+        r"\toprule",
+        line(list(table.columns)),
+        r"\midrule",
+        *body,
+        r"\bottomrule",
+        r"\end{tabular}",
+    ]
     return "\n".join(lines) + "\n"

@@ -13,10 +13,16 @@ from kreg_sim.reporting.exports import headline_rates, label, readable, telling_
 from kreg_sim.simulation.stores import replacing
 from kreg_sim.simulation.study import describe
 
-TEMPLATES = Environment(loader=PackageLoader("kreg_sim.reporting"), autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True)
+TEMPLATES = Environment(
+    loader=PackageLoader("kreg_sim.reporting"),
+    autoescape=True,
+    undefined=StrictUndefined,
+    trim_blocks=True,
+    lstrip_blocks=True,
+)
 _MOST_ROWS = 200
 # Drawing must not take longer than simulating; the rest are a call to Result.plot away.
-_PAGES_OF_THE_FIRST_KIND, _PANELS_IN_ALL = 6, 16
+_PAGES_OF_THE_TRADEOFF, _PANELS_IN_ALL = 6, 16
 _SLIDER_CONDITIONS, _SLIDER_STEPS, _SLIDER_POINTS = 24, 60, 200
 _TABLES = {
     "best": "Error at the best bandwidth or k",
@@ -31,7 +37,12 @@ _TABLES = {
 
 def _table(findings: Findings, name: str, most: int) -> dict[str, Any]:
     table = readable(findings, name, lambda rows: (headline_rates(rows) if name == "rates" else rows).head(most))
-    return {"name": name, "columns": list(table.columns), "rows": table.to_numpy().tolist(), "count": len(getattr(findings, name))}
+    return {
+        "name": name,
+        "columns": list(table.columns),
+        "rows": table.to_numpy().tolist(),
+        "count": len(getattr(findings, name)),
+    }
 
 
 def _context(findings: Findings, most: int) -> dict[str, Any]:
@@ -41,7 +52,11 @@ def _context(findings: Findings, most: int) -> dict[str, Any]:
         "statements": findings.bound_statements[:24],
         "rates": _table(findings, "rates", most),
         "verdicts": verdict_counts(findings.rates),
-        "tables": [_table(findings, name, most) | {"title": title} for name, title in _TABLES.items() if len(getattr(findings, name))],
+        "tables": [
+            _table(findings, name, most) | {"title": title}
+            for name, title in _TABLES.items()
+            if len(getattr(findings, name))
+        ],
     }
 
 
@@ -56,14 +71,23 @@ def _spread(count: int, most: int) -> list[int]:
 def _slider_data(findings: Findings) -> list[dict[str, Any]]:
     """For one-dimensional sweeps: the mean fit, its spread and the error's parts at each bandwidth."""
     cells, summary = findings.study.cells, findings.measurements.summary
-    bests = [b for b in findings.bests if len(b.positions) > 1 and cells[b.position].p == 1 and summary["mse"].loc[b.positions].notna().all()]
+    bests = [
+        b
+        for b in findings.bests
+        if len(b.positions) > 1 and cells[b.position].p == 1 and summary["mse"].loc[b.positions].notna().all()
+    ]
     bests = bests[:_SLIDER_CONDITIONS]
-    steps = [sorted({b.position, *(b.positions[i] for i in _spread(len(b.positions), _SLIDER_STEPS))}, key=b.positions.index) for b in bests]
+    steps = [
+        sorted({b.position, *(b.positions[i] for i in _spread(len(b.positions), _SLIDER_STEPS))}, key=b.positions.index)
+        for b in bests
+    ]
     if not steps:
         return []
     pointwise = findings.pointwise_of([position for positions in steps for position in positions])
     rows_of = pointwise.groupby("cell").indices
-    keys = [key for key in telling_keys(summary.loc[[b.position for b in bests]]) if key not in ("bandwidth", "k")] or ["truth"]
+    keys = [key for key in telling_keys(summary.loc[[b.position for b in bests]]) if key not in ("bandwidth", "k")] or [
+        "truth"
+    ]
 
     def short(values: Any) -> list[Any]:
         return [short(row) for row in values] if np.ndim(values) > 1 else [float(f"{value:.5g}") for value in values]
@@ -98,7 +122,7 @@ def _write_figures(findings: Findings, folder: Path) -> list[dict[str, Any]]:
     for name, pages in suitable(findings):
         # Past the budget, only kinds that say much in a few panels are drawn.
         size = min(len(pages.panels), -(-len(pages.panels) // pages.count))
-        count = _PAGES_OF_THE_FIRST_KIND if not sections else int(size <= max(room, 4))
+        count = int(size <= max(room, 2)) if sections else _PAGES_OF_THE_TRADEOFF if name == "tradeoff" else 2
         room -= size * bool(sections and count)
         images = []
         for page in range(1, min(count, pages.count) + 1):
@@ -118,7 +142,9 @@ def write_report(findings: Findings, folder: Path, earlier: Sequence[str]) -> li
         if f"figures/{path.name}" in set(earlier) - set(files):
             path.unlink()
     slider = _slider_data(findings) if findings.study.figures else []
-    page = TEMPLATES.get_template("report.html").render(_context(findings, _MOST_ROWS), sections=sections, slider=slider, about=findings.about)
+    page = TEMPLATES.get_template("report.html").render(
+        _context(findings, _MOST_ROWS), sections=sections, slider=slider, about=findings.about
+    )
     with replacing(folder / "report.html") as path:
         path.write_bytes(page.encode())
     return files

@@ -61,9 +61,18 @@ def _print_findings(console: Console, findings: Findings) -> None:
     if len(headline_rates(findings.rates)):
         rates = readable(findings, "rates", lambda rows: headline_rates(rows, _MOST_RATES))
         reasons = {reason: str(mark) for mark, reason in enumerate(dict.fromkeys(filter(None, rates["reason"])), 1)}
-        rates = rates.assign(why=[reasons.get(reason, "") for reason in rates["reason"]]).drop(columns=["reason", "fitted"])
-        lines = [f"  {mark}: {reason}" for reason, mark in reasons.items()] + [f"All slopes, in rates.csv: {verdict_counts(findings.rates)}."]
-        _print_table(console, "Log-log slopes, with 95% intervals", rates if reasons else rates.drop(columns="why"), "\n".join(lines))
+        rates = rates.assign(why=[reasons.get(reason, "") for reason in rates["reason"]]).drop(
+            columns=["reason", "fitted"]
+        )
+        lines = [f"  {mark}: {reason}" for reason, mark in reasons.items()] + [
+            f"All slopes, in rates.csv: {verdict_counts(findings.rates)}."
+        ]
+        _print_table(
+            console,
+            "Log-log slopes, with 95% intervals",
+            rates if reasons else rates.drop(columns="why"),
+            "\n".join(lines),
+        )
     if findings.bound_statements:
         console.print("\n" + "\n".join(findings.bound_statements[:_MOST_STATEMENTS]))
     if findings.warnings:
@@ -105,13 +114,29 @@ def show_plan(study: Study) -> None:
     table["bandwidth or k"] = [span(first.tuning, last.tuning) for first, last in ends]
     table["points per window"] = [span(_window_points(a), _window_points(b)) if is_fixed(a) else "" for a, b in ends]
     more = f"... and {len(groups) - _MOST_ROWS:,} more" * (len(groups) > _MOST_ROWS)
-    _print_table(console, f"{len(study.cells):,} cells in {len(groups):,} conditions, {study.replicates:,} replicates each", table, more)
+    _print_table(
+        console,
+        f"{len(study.cells):,} cells in {len(groups):,} conditions, {study.replicates:,} replicates each",
+        table,
+        more,
+    )
     for reason in list(dict.fromkeys(reason for _, reason in study.skipped))[:10]:
         console.print(f"Not run: {reason}")
     seconds = cost.seconds / cost.processes
-    duration = f"{seconds / 3600:.1f} h" if seconds > 5400 else f"{seconds / 60:.0f} min" if seconds > 120 else f"{max(seconds, 0.1):.1f} s"
-    console.print(f"\nEstimated time: about {duration} of simulation on {cost.processes} process{'es' * (cost.processes > 1)}" + ", and more to reach the precision" * bool(study.precision))
-    console.print(f"Estimated memory: {cost.memory_bytes / 2**20:,.0f} MB a process; disk: {cost.disk_bytes / 2**20:,.1f} MB")
+    duration = (
+        f"{seconds / 3600:.1f} h"
+        if seconds > 5400
+        else f"{seconds / 60:.0f} min"
+        if seconds > 120
+        else f"{max(seconds, 0.1):.1f} s"
+    )
+    console.print(
+        f"\nEstimated time: about {duration} of simulation on {cost.processes} process{'es' * (cost.processes > 1)}"
+        + ", and more to reach the precision" * bool(study.precision)
+    )
+    console.print(
+        f"Estimated memory: {cost.memory_bytes / 2**20:,.0f} MB a process; disk: {cost.disk_bytes / 2**20:,.1f} MB"
+    )
 
 
 @contextmanager

@@ -78,7 +78,9 @@ def slot_of(cell: Cell, sample_noise: bool) -> Block:
 def twins(study: Study) -> list[int]:
     """Cells with a fixed tuning beside a rule. They are run on the rule's noise too, to pair the two."""
     ruled = {cell._replace(tuning=None) for cell in study.cells if cell.selector}
-    return [i for i, cell in enumerate(study.cells) if ruled and not cell.selector and cell._replace(tuning=None) in ruled]
+    return [
+        i for i, cell in enumerate(study.cells) if ruled and not cell.selector and cell._replace(tuning=None) in ruled
+    ]
 
 
 def needed(study: Study) -> list[tuple[Cell, bool]]:
@@ -124,7 +126,9 @@ class Members(NamedTuple):
 def members_of(study: Study, blocks: list[Block], of_twins: bool = False) -> list[Members]:
     members = [Members([], [], []) for _ in blocks]
     positions = twins(study) if of_twins else range(len(study.cells))
-    homes = {slot: (members[b], s, t) for b, block in enumerate(blocks if positions else ()) for slot, s, t in block.slots()}
+    homes = {
+        slot: (members[b], s, t) for b, block in enumerate(blocks if positions else ()) for slot, s, t in block.slots()
+    }
     for position in positions:
         if found := homes.get(slot_of(study.cells[position], study.sample_noise or of_twins)):
             home, s, t = found

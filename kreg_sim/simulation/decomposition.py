@@ -27,11 +27,14 @@ class Decomposition:
     members: Members
     sigma: Floats
 
-    def _of_cells(self, array: Floats, trailing: int = 0) -> Floats:
-        """From (..., signals, tunings) to (..., cells), with `trailing` axes after those."""
-        return array[(..., self.members.signals, self.members.tunings, *[slice(None)] * trailing)]
+    def _of_cells(self, array: Floats, per_query: bool = False) -> Floats:
+        """From (..., signals, tunings) to (..., cells), with any axis of queries after those."""
+        signals, tunings = self.members.signals, self.members.tunings
+        return array[..., signals, tunings, :] if per_query else array[..., signals, tunings]
 
-    def _split(self, square: Floats, s2: Floats, v: Floats, test: Floats, floor: Floats, scale: Floats) -> dict[str, Floats]:
+    def _split(
+        self, square: Floats, s2: Floats, v: Floats, test: Floats, floor: Floats, scale: Floats
+    ) -> dict[str, Floats]:
         """From the means of m^2, v and the test error."""
         noise = scale * v
         integrated = 0 if self.block.sampled else noise
@@ -47,7 +50,7 @@ class Decomposition:
     def pointwise(self, errors: bool = True) -> dict[str, Floats]:
         """(cells, queries). Standard errors come from the moments at each query."""
         count, scale = self.moments.count, self.sigma[:, None] ** 2
-        means, first = self._of_cells(self.moments.sums, 1) / count, self._of_cells(self.moments.first, 1)
+        means, first = self._of_cells(self.moments.sums, True) / count, self._of_cells(self.moments.first, True)
         d, e, floor = means[D], means[E], self.moments.floor[self.members.signals]
         bias, v, spread = first[0] + d, first[1] + e, np.maximum(means[D2] - d * d, 0)
         s2 = spread * count / max(count - 1, 1)
@@ -75,7 +78,9 @@ class Decomposition:
             "variance_noise": of_v,
             "variance_design": of_s2 - 2 * scale * with_d2 + of_v if self.block.sampled else of_s2,
         }
-        return values | {f"{name}_se": np.sqrt(np.maximum(value, 0) / max(count - 1, 1)) for name, value in variances.items()}
+        return values | {
+            f"{name}_se": np.sqrt(np.maximum(value, 0) / max(count - 1, 1)) for name, value in variances.items()
+        }
 
     def averages(self) -> tuple[dict[str, Floats], Floats]:
         """Each cell's averages over its queries, and (cells, quantities, groups): those without each group."""
@@ -86,7 +91,9 @@ class Decomposition:
         sums = self._of_cells(moments.group_averages)
         if count > 1:
             assert moments.rest_norms is not None
-            rest = (count - np.bincount(np.arange(count % GROUPS), minlength=GROUPS) - count // GROUPS)[: len(sums), None]
+            rest = (count - np.bincount(np.arange(count % GROUPS), minlength=GROUPS) - count // GROUPS)[
+                : len(sums), None
+            ]
             square, v, test = (sums.sum(axis=0) - sums).swapaxes(0, 1) / rest
             if count > 2:
                 s2 = (square - self._of_cells(moments.rest_norms) / rest**2) * rest / (rest - 1)
@@ -97,6 +104,8 @@ class Decomposition:
             left_out[:, :, : len(sums)] += stacked - stacked.mean(axis=2, keepdims=True)
         errors = jackknife_error(left_out, count)
         values |= {f"{name}_se": errors[:, position] for position, name in enumerate(QUANTITIES)}
+        # The jackknife shrinks with the mean error, but an estimate below zero is off by at least its own size.
+        values["bias2_se"] = np.maximum(values["bias2_se"], -values["bias2"])
         peaks = self._of_cells(moments.peaks)
         largest = peaks[0] if self.block.sampled else np.maximum(peaks[0], scale * peaks[1])
         values["largest_share"] = largest / np.where(values["mse"] > 0, count * values["mse"], np.inf)

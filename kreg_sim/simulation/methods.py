@@ -104,7 +104,9 @@ class LocalMethod(Method):
         if p == 1 and queries > 4 and isinstance(kernel, GaussianKernel):
             return NANOSECOND * (solving + (queries * count * 20 + n * 15 * min(count, 8)) * (1 + sums))
         if p == 1 and queries > 4 and isinstance(kernel, CompactKernel):
-            return NANOSECOND * (solving + (queries * count + 3 * n) * 4 * sums * len(kernel.coefficients) * kernel.power / 2)
+            return NANOSECOND * (
+                solving + (queries * count + 3 * n) * 4 * sums * len(kernel.coefficients) * kernel.power / 2
+            )
         per_sum = 1.5 if isinstance(kernel, CompactKernel) else 3.5
         return NANOSECOND * (solving + queries * n * (4 + p / 3 + per_sum * sums))
 
@@ -222,7 +224,9 @@ class OwnMethod(Method):
                 model = clone(self.source, safe=False)
                 model = model.set_params(**self.parameters) if self.parameters else model
         except Exception as error:
-            raise InputError(f"estimator {self.name} is not a regressor, and making one raised {one_line(error)}") from error
+            raise InputError(
+                f"estimator {self.name} is not a regressor, and making one raised {one_line(error)}"
+            ) from error
         if not (hasattr(model, "fit") and hasattr(model, "predict")):
             raise InputError(f"estimator {self.name} needs fit and predict methods")
         for name, value in (model.get_params() if hasattr(model, "get_params") else {}).items():

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from kreg_sim.arrays import Bools, Floats, Ints
-from kreg_sim.compiled import LANES, compiled, load, splat, total, subroutine
+from kreg_sim.compiled import LANES, compiled, load, splat, subroutine, total
 
 GROUPS = 32
 # The lines of `Moments.sums`. d and e are m and v less their values in the first replicate, which keeps the
@@ -123,7 +123,10 @@ class Accumulator:
             self.first[0] = outcomes.fits[outcomes.fit_rows, 0] - self.truth[:, None]
             self.first[1] = outcomes.variances[outcomes.variance_rows, 0]
         for s, (row, variance_row) in enumerate(zip(outcomes.fit_rows, outcomes.variance_rows, strict=True)):
-            fits, variances = np.ascontiguousarray(outcomes.fits[row]), np.ascontiguousarray(outcomes.variances[variance_row])
+            fits, variances = (
+                np.ascontiguousarray(outcomes.fits[row]),
+                np.ascontiguousarray(outcomes.variances[variance_row]),
+            )
             fresh = np.empty((0, 0)) if outcomes.fresh is None else outcomes.fresh[s]
             _add_signal(
                 fits, variances, fresh, self.truth[s], s, self.count, self.first, self.sums, self.group_errors,

@@ -39,8 +39,12 @@ def estimate(study: Study, jobs: list[Job], in_memory: bool) -> Estimate:
     memory = _LIBRARY_BYTES + working + 4000 * len(study.cells) + (360 if study.precision else 104) * fits * in_memory
     if memory > MAX_BYTES:
         remedy = "give out=, or lower" if in_memory else "lower"
-        raise InputError(f"the study needs about {memory / 2**30:.0f} GB of memory and the limit is 8; {remedy} n, p or queries")
-    disk = 8 * fits * (13 + min(study.replicates, GROUPS)) + 130 * len(study.cells) * max(len(job.queries) for job in jobs)
+        raise InputError(
+            f"the study needs about {memory / 2**30:.0f} GB of memory and the limit is 8; {remedy} n, p or queries"
+        )
+    disk = 8 * fits * (13 + min(study.replicates, GROUPS)) + 130 * len(study.cells) * max(
+        len(job.queries) for job in jobs
+    )
     return Estimate(seconds, processes_for(study, seconds), memory, disk)
 
 
@@ -48,7 +52,9 @@ def try_own_functions(study: Study, jobs: list[Job]) -> None:
     """Refuse a function that fails on the first draws. One that fails only later fails its cells instead."""
     for job in jobs:
         job.targets()
-    drawn = {(c.truth, c.design, c.noise, c.p): c for c in study.cells if c.truth.is_own or c.design.is_own or c.noise.is_own}
+    drawn = {
+        (c.truth, c.design, c.noise, c.p): c for c in study.cells if c.truth.is_own or c.design.is_own or c.noise.is_own
+    }
     for cell in drawn.values():
         messages = []
         for replicate in range(_TRIALS):

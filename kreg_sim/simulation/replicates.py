@@ -67,7 +67,11 @@ class Job:
         columns = len(self.truths) + len(self.noises) * block.sampled
         drawing = 3e-5 * (1 + 2 * block.sampled) + block.n * block.p * (5e-9 + 2e-8 * columns)
         adding = len(block.signals) * len(block.tunings) * count * (5e-9 + 1e-8 * block.sampled)
-        return drawing + adding + self.method.seconds(block.n, block.p, count, block.tunings, columns if block.linear else 1)
+        return (
+            drawing
+            + adding
+            + self.method.seconds(block.n, block.p, count, block.tunings, columns if block.linear else 1)
+        )
 
     @cached_property
     def batch_size(self) -> int:
@@ -112,7 +116,9 @@ class _Task:
 
     def run(self, start: int, stop: int) -> Moments:
         job, block = self.job, self.job.block
-        total = Accumulator((self.targets - self.offsets)[self.truth_rows], len(block.tunings), stop - start, block.sampled)
+        total = Accumulator(
+            (self.targets - self.offsets)[self.truth_rows], len(block.tunings), stop - start, block.sampled
+        )
         for first in range(start, stop, job.batch_size):
             total.add(self._outcomes(range(first, min(first + job.batch_size, stop))))
         # Dropping a replicate would change what is measured, so a cell with a failure has no numbers.
@@ -210,10 +216,14 @@ class _Task:
         if choice := prediction.choice:
             self.choices.append((choice.value, float(choice.limit is not None)))
             if replicates[0] < CURVES_KEPT:
-                self.curves.append(np.column_stack([np.full(len(choice.tried), replicates[0]), choice.tried, choice.scores]))
-        fits = prediction.values.reshape(1, 1, 1, -1)
-        degenerate = np.broadcast_to(prediction.degenerate, fits.shape[1:])
-        return Outcomes(fits, signals, fits * np.nan, signals, degenerate, np.array([[not prediction.converged]]), fresh)
+                self.curves.append(
+                    np.column_stack([np.full(len(choice.tried), replicates[0]), choice.tried, choice.scores])
+                )
+        fit = prediction.values.reshape(1, 1, 1, -1)
+        degenerate = np.broadcast_to(prediction.degenerate, fit.shape[1:])
+        return Outcomes(
+            fit, signals, fit * np.nan, signals, degenerate, np.array([[not prediction.converged]]), fresh
+        )
 
 
 def _finite(option: Option, truth: Truth, x: Floats) -> Floats:

@@ -62,7 +62,9 @@ def check_saved(study: Study, jobs: list[Job], store: Store) -> None:
             continue
         if moments.count > ladder(study)[-1]:
             key = "max_replicates" if study.precision else "replicates"
-            raise InputError(f"the folder holds {moments.count} replicates and {key}={ladder(study)[-1]} would drop some")
+            raise InputError(
+                f"the folder holds {moments.count} replicates and {key}={ladder(study)[-1]} would drop some"
+            )
         targets = dict(zip(job.truths, job.targets(), strict=True))
         if not np.allclose(moments.queries, job.queries, rtol=1e-9, atol=0):
             raise InputError(f"the query points of design {job.block.design.name} differ from those in the folder")
@@ -71,7 +73,9 @@ def check_saved(study: Study, jobs: list[Job], store: Store) -> None:
                 raise InputError(f"truth {signal.truth.name} gives other values than it did for the folder")
 
 
-def simulate_study(study: Study, jobs: list[Job], store: Store, client: Any = None, progress: Progress | None = None) -> None:
+def simulate_study(
+    study: Study, jobs: list[Job], store: Store, client: Any = None, progress: Progress | None = None
+) -> None:
     """Fill the store. Whatever stops this, the store keeps every replicate up to about its last few seconds."""
     pending = list(zip(jobs, members_of(study, [job.block for job in jobs]), strict=True))
     work_done = 0.0
@@ -86,7 +90,10 @@ def simulate_study(study: Study, jobs: list[Job], store: Store, client: Any = No
         if not spans:
             return
         work = work_done + sum(job.seconds * (stop - start) for job, start, stop in spans)
-        with executor(processes_for(study, work), client) as execute, closing(_advance(spans, study.precision is None, store, execute)) as steps:
+        with (
+            executor(processes_for(study, work), client) as execute,
+            closing(_advance(spans, study.precision is None, store, execute)) as steps,
+        ):
             for seconds in steps:
                 work_done += seconds
                 if progress:

@@ -54,10 +54,13 @@ class FolderStore:
         try:
             with np.load(path, allow_pickle=False) as file:
                 arrays = {name: file[name] for name in file if extendable or name != "group_errors"}
+            arrays.setdefault("group_errors", None)
             count, failures = int(arrays.pop("count")), json.loads(arrays.pop("failures").tobytes())
-            return Moments(**{"group_errors": None} | arrays, count=count, failures=tuple(Failure(*f) for f in failures))
+            return Moments(**arrays, count=count, failures=tuple(Failure(*f) for f in failures))
         except (BadZipFile, EOFError, KeyError, TypeError, ValueError) as error:
-            raise InputError(f"{path} is damaged ({one_line(error)}); delete it and run again to recompute it") from None
+            raise InputError(
+                f"{path} is damaged ({one_line(error)}); delete it and run again to recompute it"
+            ) from None
 
     def put(self, block: Block, moments: Moments, finished: bool = True) -> None:
         moments = replace(moments, rest_norms=moments.closed().rest_norms)

@@ -83,7 +83,9 @@ def rounded(value: Any) -> Any:
 
 
 def describe(labels: dict[str, Any]) -> str:
-    return " ".join(f"{key}={value:.6g}" if isinstance(value, float) else f"{key}={value}" for key, value in labels.items())
+    return " ".join(
+        f"{key}={value:.6g}" if isinstance(value, float) else f"{key}={value}" for key, value in labels.items()
+    )
 
 
 def grouped(cells: Iterable[Cell], key: Callable[[Cell], Any]) -> dict[Any, list[int]]:

@@ -33,7 +33,9 @@ def connected(address: str | None) -> Iterator[Any]:
     try:
         from distributed import Client
     except ImportError:
-        raise InputError('cluster needs Dask: install this package with the extra, as in pip install ".[cluster]"') from None
+        raise InputError(
+            'cluster needs Dask: install this package with the extra, as in pip install ".[cluster]"'
+        ) from None
     try:
         client = Client(address, timeout=_CONNECT_SECONDS)
     except (OSError, ValueError) as error:

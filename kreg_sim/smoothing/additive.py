@@ -99,7 +99,10 @@ class Additive:
         if sum(len(found.left) for found in factors) > DIRECT_RANK:
             return None
         # With f_j = left_j' c_j, the equations become c_j + right_j sum_{k != j} left_k' c_k = right_j y.
-        left, right = np.concatenate([f.left for f in factors]), np.concatenate([np.eye(n) if f.right is None else f.right for f in factors])
+        left, right = (
+            np.concatenate([f.left for f in factors]),
+            np.concatenate([np.eye(n) if f.right is None else f.right for f in factors]),
+        )
         system, stop = right @ left[:, :n].T, 0
         for found in factors:
             start, stop = stop, stop + len(found.left)
@@ -129,7 +132,9 @@ class Additive:
             for piece in self.smoother.weights(column, places, self.bandwidths[j], mass=self.mass):
                 pieces.append(piece.matrix(n))
                 if (room := room - len(piece.values)) < 0:
-                    raise InputError(f"the additive model's weights need more than {_MAX_WEIGHT_ENTRIES:,} entries at n={n}")
+                    raise InputError(
+                        f"the additive model's weights need more than {_MAX_WEIGHT_ENTRIES:,} entries at n={n}"
+                    )
             matrix = vstack(pieces, format="csr")
             at_data = matrix[:n].T
             transposed.append(lambda v, at_data=at_data: at_data @ (v - shares * v.sum()))  # type: ignore[misc]
@@ -174,10 +179,10 @@ class Additive:
     def _smoother_at_data(self, j: int) -> Operator:
         """S_j, with as much as possible worked out once for all sweeps."""
         x, h, (n, p) = packed(self.x[:, j]), self.bandwidths[j], self.x.shape
-        if isinstance(self.smoother.kernel, GaussianKernel) and pays(np.ptp(x) / h / 4, n, n):
-            if (beta := self.smoother.beta(x, x, h, self.mass)) is not None:
-                transform, mass = GaussTransform(x, x, h), 1.0 if self.mass is None else self.mass
-                return lambda y: np.einsum("kq,kq->q", beta, transform.sums(mass * y, len(beta) - 1))
+        few_cells = isinstance(self.smoother.kernel, GaussianKernel) and pays(np.ptp(x) / h / 4, n, n)
+        if few_cells and (beta := self.smoother.beta(x, x, h, self.mass)) is not None:
+            transform, mass = GaussTransform(x, x, h), 1.0 if self.mass is None else self.mass
+            return lambda y: np.einsum("kq,kq->q", beta, transform.sums(mass * y, len(beta) - 1))
         if n <= _FULL_SIZE and p * n * n <= _FACTOR_FLOATS:
             return partial(np.dot, in_full(self.smoother, x, np.empty(0), h, self.mass).left.T)
         return lambda y: self.smooth_column(j, y, x)[0]
@@ -203,5 +208,7 @@ def _backfit(operators: Sequence[Operator], y: Floats, sources: Floats) -> tuple
     restart = int(np.clip(_KRYLOV_FLOATS // size, 12, 150))
     # Where the components are themselves rounding error, no relative tolerance can be met.
     floor = 1e-3 * TOLERANCE * np.linalg.norm(y)
-    solution, status = gmres(system, first.ravel(), rtol=TOLERANCE, atol=floor, restart=restart, maxiter=MAX_SWEEPS // restart)
+    solution, status = gmres(
+        system, first.ravel(), rtol=TOLERANCE, atol=floor, restart=restart, maxiter=MAX_SWEEPS // restart
+    )
     return solution.reshape(shape), status == 0

@@ -57,6 +57,7 @@ class CompactKernel(Kernel):
 
     power: int
     coefficients: tuple[float, ...]
+    exponent: int | None  # if the polynomial is (1 - |u|^power)^exponent
     # The same polynomial in a form that keeps its relative precision near the edge.
     factored: Callable[[Floats], Floats]
 
@@ -118,8 +119,8 @@ class OwnKernel(Kernel):
 
 def _compact(name: str, peak: float, power: int, exponent: int) -> CompactKernel:
     """peak * (1 - |u|^power)^exponent."""
-    coefficients = tuple(polynomial.polypow([1.0, -1.0], exponent))
-    return CompactKernel(name, peak, power, coefficients, lambda u: (1 - u**power) ** exponent)
+    coefficients = tuple(map(float, polynomial.polypow([1.0, -1.0], exponent)))
+    return CompactKernel(name, peak, power, coefficients, exponent, lambda u: (1 - u**power) ** exponent)
 
 
 # Ten terms of the series in u^2 give cos(pi u / 2) to 4e-15 on [0, 1], and the eleventh to the last bit.
@@ -136,7 +137,7 @@ KERNELS: dict[str, Kernel] = {
         _compact("biweight", 15 / 16, power=2, exponent=2),
         _compact("triweight", 35 / 32, power=2, exponent=3),
         _compact("tricube", 70 / 81, power=3, exponent=3),
-        CompactKernel("cosine", math.pi / 4, 2, _COSINE_SERIES, lambda u: np.sin(np.pi / 2 * (1 - u))),
+        CompactKernel("cosine", math.pi / 4, 2, _COSINE_SERIES, None, lambda u: np.sin(np.pi / 2 * (1 - u))),
         ExponentialKernel("logistic", 1 / 4, 1.0, lambda u: 4 / (1 + np.exp(-u)) ** 2),
         ExponentialKernel("sigmoid", 1 / math.pi, 1.0, lambda u: 2 / (1 + np.exp(-2 * u))),
         ExponentialKernel(

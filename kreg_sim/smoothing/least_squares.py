@@ -19,7 +19,9 @@ def least_squares(samples: Samples, queries: Floats) -> Smoothed:
     strengths, directions = np.linalg.eigh(gram / spread / spread.swapaxes(1, 2))
     determined = strengths > 1e-12 * strengths[:, -1:]
     directions /= spread
-    inverse = (directions * np.divide(1, strengths, out=np.zeros_like(strengths), where=determined)[:, None]) @ directions.swapaxes(1, 2)
+    inverse = (
+        directions * np.divide(1, strengths, out=np.zeros_like(strengths), where=determined)[:, None]
+    ) @ directions.swapaxes(1, 2)
     beta = inverse @ at  # The weights at a query are beta' rows.
     fit = samples.responses @ rows.swapaxes(1, 2) @ beta
     if samples.variances is None:

@@ -14,6 +14,7 @@ from numpy.typing import ArrayLike
 
 from kreg_sim.arrays import Bools, Floats, Ints, packed
 from kreg_sim.errors import InputError
+from kreg_sim.smoothing import dense
 from kreg_sim.smoothing.kernels import GaussianKernel, Kernel
 from kreg_sim.smoothing.monomials import monomials, products, term_count
 from kreg_sim.smoothing.normal_equations import solve_normal_equations
@@ -37,6 +38,10 @@ def check_bandwidths(bandwidths: ArrayLike, name: str = "bandwidth") -> Floats:
         limits = f"between {SMALLEST_BANDWIDTH:g} and {LARGEST_BANDWIDTH:g}" if value > 0 else "positive"
         raise InputError(f"{name} must be {limits}, got {value:g}")
     return values
+
+
+def _split_off_doubt(lines: Floats) -> tuple[Floats, Ints]:
+    return lines[:-1], np.flatnonzero(~(lines[-1] < TRUSTED_ERROR**2))
 
 
 @dataclass(frozen=True)
@@ -156,7 +161,12 @@ class LocalPolynomial:
         self, request: Request, responses: int, variance_columns: list[int], engine: Engine | None
     ) -> tuple[Floats, Bools]:
         """The lines (fits, variances, leverage) and which fits were degenerate."""
-        lines, doubtful = self._solve(request, responses, variance_columns, 1, engine)
+        if engine is None and not self.ridge and dense.suits(request, self.degree):
+            with np.errstate(all="ignore"):
+                solved = dense.dense_fits(request, self.degree, responses, variance_columns)
+            lines, doubtful = _split_off_doubt(solved.reshape(len(solved), -1))
+        else:
+            lines, doubtful = self._solve(request, responses, variance_columns, 1, engine)
         degenerate = np.zeros(lines.shape[1], bool)
         if len(doubtful):
             self._refit(request, doubtful, responses, variance_columns, lines, degenerate)
@@ -172,17 +182,19 @@ class LocalPolynomial:
         scales = [(request.columns[:, c] / request.columns[:, 0]).max() if c else 1.0 for c in variance_columns]
         out = np.empty((responses + len(variance_columns) + betas + 1, sums.table.shape[1]))
         solve_normal_equations(
-            sums.table, products(request.p, self.degree), self._penalties(request), responses,
+            sums.table, products(request.p, self.degree), self._penalties(request), np.empty((0, 0)), responses,
             np.flatnonzero((squared == 1) & (term == 0)), float(max(scales, default=1.0)), out,
         )  # fmt: skip
-        return out[:-1, : sums.fits], np.flatnonzero(~(out[-1, : sums.fits] < TRUSTED_ERROR**2))
+        return _split_off_doubt(out[:, : sums.fits])
 
     def _penalties(self, request: Request) -> Floats:
         if not self.ridge:
             return np.empty((0, 0))
         degrees = monomials(request.p, self.degree).degree[:, None]
         by_bandwidth = self.ridge * (degrees > 0) * (request.bandwidths / request.units) ** (2 * degrees)
-        by_fit = np.broadcast_to(by_bandwidth[:, None, :, None], (len(degrees), *request.shape)).reshape(len(degrees), -1)
+        by_fit = np.broadcast_to(by_bandwidth[:, None, :, None], (len(degrees), *request.shape)).reshape(
+            len(degrees), -1
+        )
         return np.pad(by_fit, ((0, 0), (0, whole_lanes(by_fit.shape[1]) - by_fit.shape[1])))
 
     def _refit(

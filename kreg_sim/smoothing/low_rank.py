@@ -34,7 +34,9 @@ def in_full(smoother: LocalPolynomial, x: Floats, queries: Floats, h: float, mas
     """The weights themselves, for any kernel."""
     pieces = list(smoother.weights(x[:, None], np.concatenate([x, queries])[:, None], h, mass=mass))
     degrees = np.concatenate([piece.degree for piece in pieces])[len(x) :]
-    return Factors(np.concatenate([piece.matrix(len(x)).toarray() for piece in pieces]).T, None, degrees < smoother.degree)
+    return Factors(
+        np.concatenate([piece.matrix(len(x)).toarray() for piece in pieces]).T, None, degrees < smoother.degree
+    )
 
 
 def rank_of(smoother: LocalPolynomial, length: float) -> float:

@@ -83,7 +83,9 @@ def nearest(
 
 
 @compiled
-def _walk(x: Floats, order: Ints, queries: Floats, start: int, leave_out: bool, distances: Floats, points: Ints) -> None:
+def _walk(
+    x: Floats, order: Ints, queries: Floats, start: int, leave_out: bool, distances: Floats, points: Ints
+) -> None:
     """Step outwards from each query along sorted x."""
     for q in range(len(distances)):
         query, right, top = queries[start + q, 0], 0, len(x)

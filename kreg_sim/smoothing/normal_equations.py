@@ -13,24 +13,25 @@ from kreg_sim.smoothing.sums.request import EPSILON
 
 @compiled
 def solve_normal_equations(
-    sums: Floats, products: Ints, penalties: Floats, responses: int, variance_rows: Ints, variance_scale: float,
-    out: Floats,
+    sums: Floats, products: Ints, penalties: Floats, targets: Floats, responses: int, variance_rows: Ints,
+    variance_scale: float, out: Floats,
 ) -> None:  # fmt: skip
     """Fill the lines of `out`: the fits, the variances, as much of beta as there is room for, and last
     the squared relative error to expect.
 
     `sums` has the lines of G, then of each response, and the error last; `variance_rows` says where each
     variance's lines start. `penalties` (terms, fits) holds the ridge as a share of G_00, or is empty.
+    `targets` (terms, fits) takes the place of e_0 if the basis is not centred on the query, or is empty.
     """
     if len(products) == 1:  # With the size known, the compiler removes every inner loop.
-        _solve(1, sums, products, penalties, responses, variance_rows, variance_scale, out)
+        _solve(1, sums, products, penalties, targets, responses, variance_rows, variance_scale, out)
     else:
-        _solve(len(products), sums, products, penalties, responses, variance_rows, variance_scale, out)
+        _solve(len(products), sums, products, penalties, targets, responses, variance_rows, variance_scale, out)
 
 
 @inlined
 def _solve(
-    terms: int, sums: Floats, products: Ints, penalties: Floats, responses: int, variance_rows: Ints,
+    terms: int, sums: Floats, products: Ints, penalties: Floats, targets: Floats, responses: int, variance_rows: Ints,
     variance_scale: float, out: Floats,
 ) -> None:  # fmt: skip
     fits = sums.shape[1]
@@ -57,7 +58,7 @@ def _solve(
                     store(lower, (i * terms + j) * LANES, value * load(inverse, j * LANES))
             store(inverse, i * LANES, one / value)
             softness += magnitude(load(inverse, i * LANES))
-            value = one if i == 0 else zero
+            value = load(targets, i * fits + fit) if len(targets) else one if i == 0 else zero
             for k in range(i):
                 value -= load(lower, (i * terms + k) * LANES) * load(beta, k * LANES)
             store(beta, i * LANES, value)

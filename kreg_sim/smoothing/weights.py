@@ -11,8 +11,8 @@ from typing import Any
 
 import numpy as np
 
-from kreg_sim.arrays import Bools, Floats, Ints, packed
-from kreg_sim.compiled import LANES, compiled, load, splat, store, total, subroutine
+from kreg_sim.arrays import Bools, Floats, Ints
+from kreg_sim.compiled import LANES, compiled, load, splat, store, subroutine, total
 from kreg_sim.smoothing.kernels import NEGLIGIBLE, TIE, Kernel
 from kreg_sim.smoothing.monomials import monomials, products
 from kreg_sim.smoothing.sums.geometry import squared_distances, within
@@ -128,7 +128,9 @@ def _gather(
             middle, top = 0, n
             while middle < top:
                 probe = (middle + top) // 2
-                middle, top = (probe + 1, top) if x[index, 0, order[index, probe]] < queries[fit, 0] else (middle, probe)
+                middle, top = (
+                    (probe + 1, top) if x[index, 0, order[index, probe]] < queries[fit, 0] else (middle, probe)
+                )
             least = np.inf
             for rank in range(max(middle - 2, 0), min(middle + 2, n)):
                 if order[index, rank] != skipped:
@@ -242,7 +244,11 @@ def _orthogonalise(
                 for other in range(term):
                     share = splat(signs[other] * _inner(basis, term * width, other * width, weights, end))
                     for i in range(0, end, LANES):
-                        store(basis, term * width + i, load(basis, term * width + i) - share * load(basis, other * width + i))
+                        store(
+                            basis,
+                            term * width + i,
+                            load(basis, term * width + i) - share * load(basis, other * width + i),
+                        )
             norm = _inner(basis, term * width, term * width, weights, end)
             if not abs(norm) > _SINGULAR:
                 degree = degree_of[term] - 1

@@ -13,14 +13,20 @@ KINDS = sweeps.KINDS | optima.KINDS | selection.KINDS
 
 def suitable(findings: Findings) -> Iterator[tuple[str, Pages]]:
     """The kinds that suit the study, those nearest to its question first."""
-    best, first = findings.best, []
+    best, first = findings.best, list[str]()
     compares = best["estimator"].nunique() > 1
     if best["selector"].notna().any():
         first += selection.KINDS
     if compares and best["p"].nunique() > 1:
-        first += ["winners", "required_n", "dimension", "dimension_split", "learning_curves"]
+        first += ["winners", "required_n", "dimension", "dimension_split", "learning_curves", "windows"]
     quantities = {check.quantity for check in findings.study.checks}
-    first += ["best_bandwidth", "learning_curves"] if "best_mse" in quantities else ["rates"] if quantities else []
+    first += (
+        ["best_bandwidth", "learning_curves"]
+        if "best_mse" in quantities
+        else ["rates", "collapse"]
+        if quantities
+        else []
+    )
     for name in dict.fromkeys([*first, *KINDS]):
         if (pages := Pages(KINDS[name], findings)).count:
             yield name, pages
@@ -35,6 +41,8 @@ def draw(findings: Findings, kind: str | None, page: int) -> Sheet:
         raise unknown("kind of figure", kind, KINDS)
     pages = next(suitable(findings))[1] if kind is None else Pages(KINDS[kind], findings)
     if not pages.count:
-        raise InputError(f"the figure {kind!r} does not suit what this study sweeps; these do: {', '.join(page_counts(findings))}")
+        raise InputError(
+            f"the figure {kind!r} does not suit what this study sweeps; these do: {', '.join(page_counts(findings))}"
+        )
     require(1 <= page <= pages.count, "page", f"from 1 to {pages.count}", page)
     return pages.draw(page)

@@ -56,9 +56,23 @@ def literal(text: object) -> str:
 @contextmanager
 def theme() -> Iterator[None]:
     settings: Any = sns.axes_style("ticks") | sns.plotting_context("notebook")
-    settings |= {"font.family": "DejaVu Sans", "axes.spines.top": False, "axes.spines.right": False, "text.usetex": False}
+    settings |= {
+        "font.family": "DejaVu Sans",
+        "axes.spines.top": False,
+        "axes.spines.right": False,
+        "text.usetex": False,
+    }
     settings |= {"lines.linewidth": 1.8, "lines.markersize": 4.5, "axes.titlesize": 11.5, "axes.edgecolor": "#444444"}
-    with mpl.rc_context(settings | {"pdf.fonttype": 42, "legend.frameon": False, "savefig.dpi": DPI, "figure.dpi": DPI}):
+    settings |= {
+        "axes.titley": 1.0,
+        "figure.autolayout": False,
+        "figure.constrained_layout.use": False,
+        "savefig.bbox": None,
+    }
+    settings |= {"figure.constrained_layout.h_pad": 0.07, "figure.constrained_layout.w_pad": 0.07}
+    with mpl.rc_context(
+        settings | {"pdf.fonttype": 42, "legend.frameon": False, "savefig.dpi": DPI, "figure.dpi": DPI}
+    ):
         yield
 
 
@@ -69,17 +83,28 @@ class Sheet(Figure):
 
     def numbers(self) -> pd.DataFrame:
         """Every plotted value: panel, series, x, y, and se or z where there is one."""
-        names = {ax: ax.get_title().replace("\n", " ").replace("$", "") or f"panel {i + 1}" for i, ax in enumerate(self.axes)}
+        names = {
+            ax: ax.get_title().replace("\n", " ").replace("$", "") or f"panel {i + 1}" for i, ax in enumerate(self.axes)
+        }
         table = pd.concat([values.assign(panel=names[ax]) for ax, values in self.records], ignore_index=True)
         return table[["panel", *table.columns.drop("panel")]]
 
-    def png(self) -> bytes:
-        self.savefig(buffer := io.BytesIO(), format="png", dpi=DPI, metadata={"Software": None}, pil_kwargs={"compress_level": 3})
+    def _saved(self, **options: Any) -> bytes:
+        # With a layout engine on, savefig would draw everything twice.
+        engine = self.get_layout_engine()
+        with theme():
+            if engine:
+                engine.execute(self)
+            self.set_layout_engine(None)
+            self.savefig(buffer := io.BytesIO(), **options)
+        self.set_layout_engine(engine)
         return buffer.getvalue()
 
+    def png(self) -> bytes:
+        return self._saved(format="png", metadata={"Software": None}, pil_kwargs={"compress_level": 3})
+
     def pdf(self) -> bytes:
-        self.savefig(buffer := io.BytesIO(), format="pdf", metadata={"CreationDate": None})
-        return buffer.getvalue()
+        return self._saved(format="pdf", metadata={"CreationDate": None})
 
     _repr_png_ = png
 
@@ -93,7 +118,9 @@ class Panel:
     legend: dict[str, Line2D] = field(default_factory=dict)  # shared by the sheet's panels
 
     def record(self, series: str, **columns: ArrayLike) -> None:
-        self.sheet.records.append((self.ax, pd.DataFrame({"series": series.replace("$", "")} | {k: np.ravel(v) for k, v in columns.items()})))
+        self.sheet.records.append(
+            (self.ax, pd.DataFrame({"series": series.replace("$", "")} | {k: np.ravel(v) for k, v in columns.items()}))
+        )
 
     def curve(self, x: ArrayLike, y: ArrayLike, style: Style, se: ArrayLike | None = None, **changes: Any) -> Line2D:
         """A line, with a band of two standard errors. `series` names it in the numbers if no label does."""
@@ -139,7 +166,16 @@ class Panel:
     def note(self, lines: Sequence[tuple[str, str]], size: float = 9.5) -> None:
         """Coloured lines of text in the top left corner, which the caller keeps free."""
         for row, (text, colour) in enumerate(lines):
-            self.ax.annotate(text, (0, 1), (6, -3 - 1.4 * size * row), "axes fraction", "offset points", color=colour, fontsize=size, va="top")
+            self.ax.annotate(
+                text,
+                (0, 1),
+                (6, -3 - 1.4 * size * row),
+                "axes fraction",
+                "offset points",
+                color=colour,
+                fontsize=size,
+                va="top",
+            )
 
 
 class _RoundLogLocator(Locator):
@@ -178,7 +214,9 @@ def _is_reference(artist: object) -> bool:
 
 def wrapped(text: str, inches: float, points: float) -> str:
     """Broken at spaces, but not at no-break spaces, and cut short after three lines."""
-    return textwrap.fill(text, int(inches * 72 / (0.58 * points)), max_lines=3, placeholder=" …", break_on_hyphens=False)
+    return textwrap.fill(
+        text, int(inches * 72 / (0.58 * points)), max_lines=3, placeholder=" …", break_on_hyphens=False
+    )
 
 
 @contextmanager
@@ -194,7 +232,9 @@ def sheet_of(title: str, subtitle: str, count: int, columns: int | None = None, 
         # Blank lines under the title hold the subtitle's place in the layout.
         blank = "\n" * len(subtitle.splitlines())
         heading = sheet.suptitle(literal(wrapped(title, width, 15.5)) + blank, fontsize=14, fontweight="bold")
-        under = Annotation(literal(subtitle), (0.5, 0), xycoords=heading, ha="center", va="bottom", fontsize=10.5, color=GREY)
+        under = Annotation(
+            literal(subtitle), (0.5, 0), xycoords=heading, ha="center", va="bottom", fontsize=10.5, color=GREY
+        )
         sheet.add_artist(under).set_in_layout(False)
         grid, legend = sheet.subplots(rows, columns, squeeze=False, **shared).ravel(), dict[str, Line2D]()
         for spare in grid[count:]:
@@ -208,6 +248,8 @@ def sheet_of(title: str, subtitle: str, count: int, columns: int | None = None, 
             while across < len(names) and sum(widths[: across + 1]) < width:
                 across += 1
             across = -(-len(names) // -(-len(names) // across))
-            box = sheet.legend(list(legend.values()), ["."] * len(names), loc="outside lower center", ncols=across, handlelength=2.8)
+            box = sheet.legend(
+                list(legend.values()), ["."] * len(names), loc="outside lower center", ncols=across, handlelength=2.8
+            )
             for text, name in zip(box.get_texts(), names, strict=True):  # A label may start with an underscore.
                 text.set_text(name)

@@ -16,7 +16,14 @@ TUNING = ("bandwidth", "k")
 _PANELS_ON_A_PAGE = 8
 _SYMBOLS = {"sigma": "σ", "bandwidth": "h"}
 _SELF_EXPLAINING = ("truth", "estimator", "kernel", "selector")
-_USUAL = {"design": "uniform", "noise": "gaussian", "ridge": "0", "frequency": "1", "weights": "uniform", "sharpness": "32"}
+_USUAL = {
+    "design": "uniform",
+    "noise": "gaussian",
+    "ridge": "0",
+    "frequency": "1",
+    "weights": "uniform",
+    "sharpness": "32",
+}
 
 
 @dataclass(frozen=True)
@@ -42,7 +49,13 @@ def spelled(values: dict[str, Any], brief: bool = False) -> str:
             elif key in ("design", "noise"):
                 parts.append(f"{text} {key}")
             else:
-                parts.append(text if key == "at" and text in ("average", "interior") else f"at {text}" if key == "at" else f"{_SYMBOLS.get(name, name)} = {text}")
+                parts.append(
+                    text
+                    if key == "at" and text in ("average", "interior")
+                    else f"at {text}"
+                    if key == "at"
+                    else f"{_SYMBOLS.get(name, name)} = {text}"
+                )
     return ", ".join(part.replace(" ", "\N{NO-BREAK SPACE}") for part in parts)
 
 
@@ -51,7 +64,9 @@ def with_levels(rows: pd.DataFrame, keys: Sequence[str], names: Sequence[str]) -
     order = {name: position for position, name in enumerate(dict.fromkeys(names))}
     hidden = [column for column in key_columns(rows) if column.split(".")[0] in keys]
     levels = rows.assign(level=list(names), position=[order[name] for name in names])
-    return levels.rename(columns={column: f"level_{column}" for column in hidden if rows[column].nunique(dropna=False) > 1})
+    return levels.rename(
+        columns={column: f"level_{column}" for column in hidden if rows[column].nunique(dropna=False) > 1}
+    )
 
 
 def by_method_or_p(rows: pd.DataFrame) -> pd.DataFrame:

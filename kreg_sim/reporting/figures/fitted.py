@@ -25,6 +25,13 @@ def draw_slices(title: str, slices: Sequence[Slice]) -> Sheet:
         for panel, part in zip(panels, slices, strict=True):
             panel.axes(literal(part.column) + " ", "$y$")  # The space keeps a column called n or p from being renamed.
             step = -(-len(part.x) // _MOST_POINTS)
-            panel.curve(part.x[::step], part.y[::step], DATA, markevery=1, markersize=3, label="fit + residual" if several else "data")
+            panel.curve(
+                part.x[::step],
+                part.y[::step],
+                DATA,
+                markevery=1,
+                markersize=3,
+                label="fit + residual" if several else "data",
+            )
             panel.curve(part.places, part.fit, FIT, part.error)
     return panels[0].sheet

@@ -60,7 +60,9 @@ def _draw_required(panel: Panel, rows: pd.DataFrame, findings: Findings) -> None
     panel.axes("p", f"$n$ needed for mse = {findings.study.target_mse:g}", log="y", ticks=rows["p"])
     for line, style in levels(rows, "p"):
         panel.curve(line["p"], line["required_n"], style)
-        panel.ax.fill_between(line["p"], line["required_n_low"], line["required_n_high"], color=style["color"], alpha=0.2, linewidth=0)
+        panel.ax.fill_between(
+            line["p"], line["required_n_low"], line["required_n_high"], color=style["color"], alpha=0.2, linewidth=0
+        )
     for line, style in levels(rows, "p"):
         _mark(panel, line[line["extrapolated"]], "p", "required_n", style, "extrapolated beyond the n simulated")
 
@@ -88,7 +90,9 @@ def _draw_winners(panel: Panel, rows: pd.DataFrame, findings: Findings) -> None:
         panel.ax.add_patch(Rectangle((column - 0.48, line - 0.47), 0.96, 0.94, color=colour, alpha=0.3, linewidth=0))
         name = literal(row["method"][:14]) if clear else "tie"
         size = min(11.0, 2000 / panel.ax.get_gridspec().ncols / len(ps) / 36, 75 / len(shares))  # type: ignore[union-attr]
-        panel.ax.text(column, line, f"{name}\n{1 / row['ratio']:.2f}×", ha="center", va="center", fontsize=size, color=INK)
+        panel.ax.text(
+            column, line, f"{name}\n{1 / row['ratio']:.2f}×", ha="center", va="center", fontsize=size, color=INK
+        )
         panel.record(row["method"], x=row["p"], y=row[_SHARE], z=1 / row["ratio"])
 
 
@@ -109,7 +113,10 @@ def _draw_bars(panel: Panel, rows: pd.DataFrame, findings: Findings) -> None:
         for level, value in zip(rows["level"], rows[name], strict=True):
             panel.record(f"{level}, {style['label']}", x=value)
     panel.ax.errorbar(rows["mse"], places, xerr=2 * rows["mse_se"], fmt="none", color=INK, capsize=3)
-    tunings = ["".join(f"\n{s} = {plain(row[k])}" for k, s in zip(TUNING, "hk", strict=True) if pd.notna(row[k])) for _, row in rows.iterrows()]
+    tunings = [
+        "".join(f"\n{s} = {plain(row[k])}" for k, s in zip(TUNING, "hk", strict=True) if pd.notna(row[k]))
+        for _, row in rows.iterrows()
+    ]
     names = [literal(wrapped(level, 1.8, 10)) + tuning for level, tuning in zip(rows["level"], tunings, strict=True)]
     panel.ax.set_yticks(places, names, fontsize=9.5)
     panel.ax.set_ylim(max(len(rows), 2) - 0.5, -0.5 - (len(rows) == 1))
@@ -119,32 +126,55 @@ def _draw_bars(panel: Panel, rows: pd.DataFrame, findings: Findings) -> None:
 _AGAINST_N, _AGAINST_P = ("n", *TUNING), ("p", *TUNING)
 KINDS = {
     "dimension": Kind(
-        "Error against dimension", "Each method at its own best tuning, on the same draws.", against_p, _AGAINST_P,
+        "Error against dimension",
+        "Each method at its own best tuning, on the same draws.",
+        against_p,
+        _AGAINST_P,
         lambda panel, rows, _: draw_best(panel, rows, "p", "best_mse", "least mse"),
     ),
     "dimension_split": Kind(
-        "The error's parts against dimension", "At each method's best tuning.",
-        lambda findings: varying(findings.best, "p", TUNING), _AGAINST_P, draw_split, shared=True,
+        "The error's parts against dimension",
+        "At each method's best tuning.",
+        lambda findings: varying(findings.best, "p", TUNING),
+        _AGAINST_P,
+        draw_split,
+        shared=True,
     ),
     "winners": Kind(
         "Which method wins",
-        "The best method, and the runner-up's mse as a multiple of its own. A tie is a difference within two standard errors.",
-        _winner_rows, ("p", _SHARE), _draw_winners,
+        "The best method, and the runner-up's mse as a multiple of its own. "
+        "A tie is a difference within two standard errors.",
+        _winner_rows,
+        ("p", _SHARE),
+        _draw_winners,
     ),
     "learning_curves": Kind(
-        "Least error against sample size", "On log-log axes the slope is the rate of convergence.",
-        lambda findings: _against_n(findings, "best_mse"), _AGAINST_N,
+        "Least error against sample size",
+        "On log-log axes the slope is the rate of convergence.",
+        lambda findings: _against_n(findings, "best_mse"),
+        _AGAINST_N,
         lambda panel, rows, _: draw_best(panel, rows, "n", "best_mse", "least mse", "mse_theory"),
     ),
     "best_bandwidth": Kind(
-        "Best bandwidth against sample size", "Refined between grid points by a parabola in log-log.",
-        lambda findings: _against_n(findings, "best_bandwidth"), _AGAINST_N,
+        "Best bandwidth against sample size",
+        "Refined between grid points by a parabola in log-log.",
+        lambda findings: _against_n(findings, "best_bandwidth"),
+        _AGAINST_N,
         lambda panel, rows, _: draw_best(panel, rows, "n", "best_bandwidth", "best bandwidth $h$", "bandwidth_theory"),
     ),
     "required_n": Kind(
         "The sample size needed, against dimension",
-        "A method whose error does not fall to the target is left out. Bands show Monte Carlo error, not that of extrapolating.",
-        _required_rows, ("p",), _draw_required,
+        "A method whose error does not fall to the target is left out. Bands show Monte Carlo error, "
+        "not that of extrapolating.",
+        _required_rows,
+        ("p",),
+        _draw_required,
     ),
-    "split": Kind("The error's parts", "Each method at its best tuning. Whiskers are two standard errors of the mse.", _bar_rows, TUNING, _draw_bars),
-}  # fmt: skip
+    "split": Kind(
+        "The error's parts",
+        "Each method at its best tuning. Whiskers are two standard errors of the mse.",
+        _bar_rows,
+        TUNING,
+        _draw_bars,
+    ),
+}

@@ -20,7 +20,11 @@ def _fixed_beside(findings: Findings, position: int) -> pd.DataFrame:
     """The cells that differ from a rule's only in having a fixed tuning."""
     cells = findings.study.cells
     alike = cells[position]._replace(tuning=None)
-    found = [b.positions for b in findings.bests if not cells[b.position].selector and cells[b.position]._replace(tuning=None) == alike]
+    found = [
+        b.positions
+        for b in findings.bests
+        if not cells[b.position].selector and cells[b.position]._replace(tuning=None) == alike
+    ]
     return findings.measurements.summary.loc[found[0] if found else []]
 
 
@@ -37,13 +41,28 @@ def _draw_curves(panel: Panel, rows: pd.DataFrame, findings: Findings) -> None:
     minima = []
     for replicate, curve in curves[curves["cell"] == position].groupby("replicate"):
         name = f"replicate {replicate}"
-        panel.curve(curve["tried"], curve["criterion"], FIT, linewidth=1, alpha=0.6, label="criterion, one sample each", series=name)
+        panel.curve(
+            curve["tried"],
+            curve["criterion"],
+            FIT,
+            linewidth=1,
+            alpha=0.6,
+            label="criterion, one sample each",
+            series=name,
+        )
         minima.append(curve.iloc[int(np.argmin(curve["criterion"]))])
     chosen = pd.DataFrame(minima)
-    panel.curve(chosen["tried"], chosen["criterion"], FIT, linestyle="none", marker="o", markersize=6, label="its minimum")
+    panel.curve(
+        chosen["tried"], chosen["criterion"], FIT, linestyle="none", marker="o", markersize=6, label="its minimum"
+    )
     if len(fixed):
-        panel.curve(fixed[key], fixed["test_error"], TEST_ERROR, fixed["test_error_se"], label="true test error", zorder=5)
-    places, heights = pd.concat([chosen["tried"], fixed[key]]), pd.concat([chosen["criterion"], fixed["test_error"].nsmallest(1)])
+        panel.curve(
+            fixed[key], fixed["test_error"], TEST_ERROR, fixed["test_error_se"], label="true test error", zorder=5
+        )
+    places, heights = (
+        pd.concat([chosen["tried"], fixed[key]]),
+        pd.concat([chosen["criterion"], fixed["test_error"].nsmallest(1)]),
+    )
     margin = max(np.ptp(heights.to_numpy()), 0.2 * heights.max(), 1e-12)
     panel.ax.set_xlim(min(places.min(), chosen["tried"].median() / 4), max(places.max(), chosen["tried"].median() * 4))
     panel.ax.set_ylim(heights.min() - 0.15 * margin, heights.max() + margin)
@@ -67,7 +86,15 @@ KINDS = {
     "criterion_curves": Kind(
         "What a rule sees, beside the true test error",
         "A sample's curve sits high or low with its own noise; only the place of its minimum matters.",
-        _curve_rows, TUNING, _draw_curves,
+        _curve_rows,
+        TUNING,
+        _draw_curves,
     ),
-    "chosen": Kind("What each rule chose", "Quartiles and outliers over the replicates.", _rule_rows, ("selector", *TUNING), _draw_chosen),
-}  # fmt: skip
+    "chosen": Kind(
+        "What each rule chose",
+        "Quartiles and outliers over the replicates.",
+        _rule_rows,
+        ("selector", *TUNING),
+        _draw_chosen,
+    ),
+}

@@ -58,8 +58,17 @@ def draw_rates(panel: Panel, rows: pd.DataFrame, findings: Findings) -> None:
         if len(found) and (rate := found.iloc[0])["points"]:
             ends = np.array([rate["fit_from"], rate["fit_to"]])
             fitted = {"color": style["color"], "linewidth": 11, "alpha": 0.22, "solid_capstyle": "round"}
-            panel.curve(ends, np.exp(rate["intercept"]) * ends ** rate["slope"], fitted, label=f"fit to {style['label'].split()[0]}")
-            verdict = "" if pd.isna(rate["verdict"]) else f", {rate['verdict']}" + f" with {rate['expected']:.3g}" * (rate["verdict"] != "inconclusive")
+            panel.curve(
+                ends,
+                np.exp(rate["intercept"]) * ends ** rate["slope"],
+                fitted,
+                label=f"fit to {style['label'].split()[0]}",
+            )
+            verdict = (
+                ""
+                if pd.isna(rate["verdict"])
+                else f", {rate['verdict']}" + f" with {rate['expected']:.3g}" * (rate["verdict"] != "inconclusive")
+            )
             notes.append((f"slope {rate['slope']:.2f}{verdict}".replace("-", "−"), style["color"]))
         panel.curve(x, rows[quantity], style, rows[f"{quantity}_se"], linestyle="none", markevery=max(1, len(x) // 30))
         panel.curve(x, rows[f"{prefix}_theory"], THEORY, series=f"{quantity}, leading term")
@@ -74,18 +83,28 @@ def draw_local_slopes(panel: Panel, rows: pd.DataFrame, findings: Findings) -> N
     panel.axes(key, "slope between grid points", log="x")
     for quantity, style in (("bias2", BIAS), ("variance_noise", _NOISE_VARIANCE)):
         clear = (rows[quantity] > 3 * rows[f"{quantity}_se"]) & (rows[quantity] > 1e-18)
-        panel.curve(np.exp((log_x[1:] + log_x[:-1]) / 2), np.diff(np.log(rows[quantity].where(clear))) / np.diff(log_x), style)
-        expected = rates.loc[(rates["cell"] == rows.index[0]) & (rates["quantity"] == quantity) & (rates["against"] == key), "expected"]
+        panel.curve(
+            np.exp((log_x[1:] + log_x[:-1]) / 2), np.diff(np.log(rows[quantity].where(clear))) / np.diff(log_x), style
+        )
+        expected = rates.loc[
+            (rates["cell"] == rows.index[0]) & (rates["quantity"] == quantity) & (rates["against"] == key), "expected"
+        ]
         for slope in expected.dropna()[:1]:
             panel.rule(THEORY, y=slope, label="expected")
 
 
 def _collapse_rows(findings: Findings) -> pd.DataFrame:
     rows = tuned(findings)
-    rows = rows[rows["variance_theory"].gt(0) & rows["bandwidth"].notna() & (rows["estimator"] != "additive") & populated(rows)]
+    rows = rows[
+        rows["variance_theory"].gt(0) & rows["bandwidth"].notna() & (rows["estimator"] != "additive") & populated(rows)
+    ]
     rows = varying(rows, "p", ("n", "bandwidth"))
     scale = rows["n"] * rows["bandwidth"] ** rows["p"] / rows["sigma"] ** 2
-    rows = rows.assign(scaled=rows["variance_noise"] * scale, error=rows["variance_noise_se"] * scale, limit=rows["variance_theory"] * scale)
+    rows = rows.assign(
+        scaled=rows["variance_noise"] * scale,
+        error=rows["variance_noise_se"] * scale,
+        limit=rows["variance_theory"] * scale,
+    )
     return with_levels(rows, ["p"], [f"p = {p}" for p in rows["p"]])
 
 
@@ -93,7 +112,13 @@ def _draw_collapse(panel: Panel, rows: pd.DataFrame, findings: Findings) -> None
     panel.axes("bandwidth", r"$n\,h^p$ × variance / $\sigma^2$", log="xy")
     for level, style in levels(rows, "bandwidth"):
         for _, line in level.groupby("n"):
-            panel.curve(line["bandwidth"], line["scaled"], style, line["error"], series=f"{style['label']}, n = {line['n'].iloc[0]}")
+            panel.curve(
+                line["bandwidth"],
+                line["scaled"],
+                style,
+                line["error"],
+                series=f"{style['label']}, n = {line['n'].iloc[0]}",
+            )
         panel.curve(level["bandwidth"], level["limit"], THEORY, label="$R(K)$", series=f"{style['label']}, R(K)")
     _limit_depth(panel, rows[["scaled", "limit"]], 0)
 
@@ -117,7 +142,9 @@ def _window_rows(findings: Findings) -> pd.DataFrame:
     rows = rows[rows["bandwidth"].notna() & (rows["estimator"] != "additive")]
     # A window's contents do not depend on the truth or the noise.
     rows = rows.drop(columns=[c for c in rows if c.split(".")[0] in ("truth", "sigma")])
-    rows = varying(rows.drop_duplicates([c for c in rows if c in rows.columns[: rows.columns.get_loc("at") + 1]]), "p", TUNING)  # type: ignore[operator]
+    rows = varying(
+        rows.drop_duplicates([c for c in rows if c in rows.columns[: rows.columns.get_loc("at") + 1]]), "p", TUNING
+    )  # type: ignore[operator]
     return with_levels(rows, ["p"], [f"p = {p}" for p in rows["p"]])
 
 
@@ -142,7 +169,9 @@ def _draw_empty(panel: Panel, rows: pd.DataFrame, findings: Findings) -> None:
 
 def _along_x_rows(findings: Findings) -> pd.DataFrame:
     best = findings.best
-    return best[(best["p"] == 1) & best["at"].isin(["average", "interior"]) & (findings.study.queries > 4) & best["mse"].notna()]
+    return best[
+        (best["p"] == 1) & best["at"].isin(["average", "interior"]) & (findings.study.queries > 4) & best["mse"].notna()
+    ]
 
 
 def _draw_along_x(panel: Panel, rows: pd.DataFrame, findings: Findings) -> None:
@@ -160,26 +189,60 @@ def _draw_along_x(panel: Panel, rows: pd.DataFrame, findings: Findings) -> None:
 KINDS = {
     "tradeoff": Kind(
         "Bias, variance and test error",
-        "Bands are two standard errors. Test error is the noise σ² plus mse. A bias² estimated at or below zero is not drawn.",
-        tuned, TUNING, draw_tradeoff,
+        "Bands are two standard errors. Test error is the noise σ² plus mse. "
+        "A bias² estimated at or below zero is not drawn.",
+        tuned,
+        TUNING,
+        draw_tradeoff,
     ),
     "rates": Kind(
         "Bias² and variance against the theory",
         "The broad stroke is the fitted slope, over the range where the law can hold.",
-        lambda findings: tuned(findings, 3), TUNING, draw_rates,
+        lambda findings: tuned(findings, 3),
+        TUNING,
+        draw_rates,
     ),
     "local_slopes": Kind(
         "Local slopes on log-log axes",
         "Where a curve lies along its expected level, the rate has set in.",
-        lambda findings: tuned(findings, 4), TUNING, draw_local_slopes,
+        lambda findings: tuned(findings, 4),
+        TUNING,
+        draw_local_slopes,
     ),
-    "methods": Kind("Methods on one bandwidth axis", "The same h smooths differently under each method; compare the minima.", _method_rows, TUNING, _draw_methods),
+    "methods": Kind(
+        "Methods on one bandwidth axis",
+        "The same h smooths differently under each method; compare the minima.",
+        _method_rows,
+        TUNING,
+        _draw_methods,
+    ),
     "collapse": Kind(
         "Variance, scaled by its law",
-        "If variance is σ² R(K) / (n hᵖ), each p gives one flat line for every n. Windows that reach the boundary bend it up.",
-        _collapse_rows, ("n", *TUNING), _draw_collapse,
+        "If variance is σ² R(K) / (n hᵖ), each p gives one flat line for every n. "
+        "Windows that reach the boundary bend it up.",
+        _collapse_rows,
+        ("n", *TUNING),
+        _draw_collapse,
     ),
-    "windows": Kind("How many points a window holds", "As p grows, a window must span much of the cube to hold more than one point.", _window_rows, TUNING, _draw_windows),
-    "empty_windows": Kind("How empty the windows get", "Such a fit takes the nearest observation or a lower degree.", _empty_rows, TUNING, _draw_empty),
-    "along_x": Kind("Where the error lies", "Bias² and variance at each x, at the best bandwidth or k.", _along_x_rows, TUNING, _draw_along_x),
-}  # fmt: skip
+    "windows": Kind(
+        "How many points a window holds",
+        "As p grows, a window must span much of the cube to hold more than one point.",
+        _window_rows,
+        TUNING,
+        _draw_windows,
+    ),
+    "empty_windows": Kind(
+        "How empty the windows get",
+        "Such a fit takes the nearest observation or a lower degree.",
+        _empty_rows,
+        TUNING,
+        _draw_empty,
+    ),
+    "along_x": Kind(
+        "Where the error lies",
+        "Bias² and variance at each x, at the best bandwidth or k.",
+        _along_x_rows,
+        TUNING,
+        _draw_along_x,
+    ),
+}

@@ -16,16 +16,18 @@ _MAX_SWEEPS = 30
 _SETTLED = 2e-3  # relative change of the criterion in a sweep
 
 
-def choose_additive_bandwidths(smoother: LocalPolynomial, x: Floats, y: Floats, mass: Floats | None = None) -> list[Choice]:
+def choose_additive_bandwidths(
+    smoother: LocalPolynomial, x: Floats, y: Floats, mass: Floats | None = None
+) -> list[Choice]:
     n, p = x.shape
     mass = np.ones(n) if mass is None else mass
     shares = mass / mass.sum()
     residual = y - shares @ y
     floor = rounding_floor(residual)
-    bins = [bin_column(column, mass, max(64, int(1.4 * np.sqrt(n)))) for column in x.T]
+    bins = [bin_column(column, mass, max(40, int(1.1 * np.sqrt(n)))) for column in x.T]
     grids = []
     for column in bins:
-        grid = candidates(smoother.kernel, 3 * typical_spacing(column.centres), np.ptp(column.centres), 1, 1.7)
+        grid = candidates(smoother.kernel, 3 * typical_spacing(column.centres), float(np.ptp(column.centres)), 1, 1.7)
         grids.append(np.append(grid[:-6], grid[-2]))
     # Sweeps crawl along the directions that correlated columns share, so start from the linear fit.
     centred = (x - shares @ x) / np.ptp(x, axis=0)
@@ -33,8 +35,8 @@ def choose_additive_bandwidths(smoother: LocalPolynomial, x: Floats, y: Floats, 
     components = (centred * slopes).T.copy()
     residual = residual - components.sum(axis=0)
     extra_df, positions, previous = np.ones(p), [0] * p, np.inf
-    # Two sweeps try every bandwidth. Later ones move a step at a time.
-    curves, near = [np.zeros(len(grid)) for grid in grids], [slice(0, len(grid)) for grid in grids]
+    # The first sweep tries every other bandwidth and the second all. Later ones move a step at a time.
+    curves, near = [np.zeros(len(grid)) for grid in grids], [np.arange(len(grid))[::-2][::-1] for grid in grids]
     for sweep in range(_MAX_SWEEPS):
         for j, (column, grid) in enumerate(zip(bins, grids, strict=True)):
             partial = residual + components[j]
@@ -53,10 +55,9 @@ def choose_additive_bandwidths(smoother: LocalPolynomial, x: Floats, y: Floats, 
             with np.errstate(invalid="ignore"):
                 shift = scores[best] - curves[j][near[j]][best] if sweep > 1 else 0.0
             curves[j] += shift if np.isfinite(shift) else 0.0
-            curves[j][near[j]], positions[j] = scores, near[j].start + best
-            if sweep:
-                near[j] = slice(max(positions[j] - 1, 0), positions[j] + 2)
-        if not scores[best] < previous * (1 - _SETTLED) - floor:
+            curves[j][near[j]], positions[j] = scores, near[j][best]
+            near[j] = np.flatnonzero((np.abs(np.arange(len(grid)) - positions[j]) <= 1) | (sweep == 0))
+        if sweep and not scores[best] < previous * (1 - _SETTLED) - floor:
             break
         previous = scores[best]
     return list(map(_refined, grids, curves, positions))

@@ -28,5 +28,5 @@ def bin_column(x: Floats, mass: Floats, most: int) -> Bins:
         by_rank = np.arange(len(distinct)) * most // len(distinct)
         by_width = ((distinct - distinct[0]) / (distinct[-1] - distinct[0]) * (most // 2)).astype(int)
         of = np.concatenate([[0], np.cumsum(np.diff(by_rank + by_width) > 0)])[of]
-    total = np.bincount(of, mass)
+    total = np.bincount(of, mass).astype(float)
     return Bins(of, (distinct[0] + np.bincount(of, mass * (x - distinct[0])) / total)[:, None], total)

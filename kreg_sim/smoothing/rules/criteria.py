@@ -1,9 +1,9 @@
 """Cross-validation and its relatives, each from one pass over the data for a whole set of bandwidths.
 
-    cv      mean (y_i - fit without i at x_i)^2
-    K-fold  the same, leaving out a fold at a time
-    gcv     mean (y_i - fit_i)^2 / (1 - df / n)^2                       df = the trace of the smoother
-    aicc    log mean (y_i - fit_i)^2 + (1 + df / n) / (1 - (df + 2) / n)
+cv      mean (y_i - fit without i at x_i)^2
+K-fold  the same, leaving out a fold at a time
+gcv     mean (y_i - fit_i)^2 / (1 - df / n)^2                       df = the trace of the smoother
+aicc    log mean (y_i - fit_i)^2 + (1 + df / n) / (1 - (df + 2) / n)
 """
 
 import numpy as np

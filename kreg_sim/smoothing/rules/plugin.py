@@ -29,7 +29,11 @@ def plugin_obstacle(smoother: LocalPolynomial, n: int, p: int) -> str | None:
         return f"the plugin rule needs degree 0 or 1, got {smoother.degree}"
     if kernel_constants(smoother.kernel, 1).second_moment < 1e-6:
         return f"the plugin rule needs a kernel with a positive second moment, which {smoother.kernel.name} lacks"
-    return None if n >= MIN_OBSERVATIONS else f"the plugin rule needs {MIN_OBSERVATIONS} distinct values of x, got {n} (ties count once)"
+    return (
+        None
+        if n >= MIN_OBSERVATIONS
+        else f"the plugin rule needs {MIN_OBSERVATIONS} distinct values of x, got {n} (ties count once)"
+    )
 
 
 def plugin_bandwidth(smoother: LocalPolynomial, sorted_x: Floats, y: Floats, mass: Floats | None) -> Choice:
@@ -47,21 +51,25 @@ def plugin_bandwidth(smoother: LocalPolynomial, sorted_x: Floats, y: Floats, mas
 
     constant = (3 / 8 if theta24 < 0 else 15 / 16) / np.sqrt(np.pi)
     pilot = (constant * noise / (abs(theta24) * n)) ** (1 / 7)
-    bins = bin_column(x, np.ones(n), 300)
+    bins = bin_column(x, np.ones(n), 150)
     inner, means = np.abs(bins.centres[:, 0] - 0.5) <= 0.5 - _BOUNDARY + 1e-9, bins.means(y)
     if not inner.any():
         raise InputError("the plugin rule needs x away from the ends of its range; use bandwidth='cv'")
     pieces = LocalPolynomial(_GAUSSIAN, 3).weights(bins.centres, bins.centres[inner], pilot, mass=bins.mass, term=2)
     theta22 = bins.mass[inner] @ (2 * np.concatenate([piece.apply(means) for piece in pieces])) ** 2 / n
     if not theta22 > 0:
-        raise InputError("the plugin rule found too few distinct x (ties) to estimate the curvature; use bandwidth='cv'")
+        raise InputError(
+            "the plugin rule found too few distinct x (ties) to estimate the curvature; use bandwidth='cv'"
+        )
 
     constant = 4 * (1 / 2 + 2 * np.sqrt(2) - 4 / 3 * np.sqrt(3)) / np.sqrt(2 * np.pi)
     pilot = (constant * (noise / (theta22 * n)) ** 2) ** (1 / 9)
     fit = LocalPolynomial(_GAUSSIAN, 1).smooth(Samples(x[None, :, None], y[None, None]), x[:, None], [pilot])
     assert fit.leverage is not None
     noise = np.sum((y - fit.fit.ravel()) ** 2) / (n - 2 * fit.leverage.sum() + fit.variance.sum())
-    return Choice(width * kernel_constants(smoother.kernel, 1).canonical_bandwidth(1) * (noise / (theta22 * n)) ** (1 / 5))
+    return Choice(
+        width * kernel_constants(smoother.kernel, 1).canonical_bandwidth(1) * (noise / (theta22 * n)) ** (1 / 5)
+    )
 
 
 def _blockwise_quartics(x: Floats, y: Floats) -> tuple[float, float]:
@@ -76,7 +84,7 @@ def _blockwise_quartics(x: Floats, y: Floats) -> tuple[float, float]:
         for part, response in blocks:
             quartic, _ = Polynomial.fit(part, response, 4, full=True)
             rss += np.sum((response - quartic(part)) ** 2)
-            theta24 += quartic.deriv(2)(part) @ quartic.deriv(4)(part) / n
+            theta24 += float(quartic.deriv(2)(part) @ quartic.deriv(4)(part)) / n
         trials.append((count, rss, theta24))
     finest = trials[-1][1] / (n - 5 * len(trials))
     count, rss, theta24 = min(trials, key=lambda trial: trial[1] + 10 * trial[0] * finest)

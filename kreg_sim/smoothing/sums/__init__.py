@@ -12,7 +12,7 @@ from kreg_sim.smoothing.sums.prefix import prefix_sums
 from kreg_sim.smoothing.sums.request import Request, Sums
 from kreg_sim.smoothing.sums.shells import shell_sums
 
-__all__ = ["Engine", "Request", "Sums", "choose_engine"]
+__all__ = ["Engine", "Request", "Sums", "choose_engine", "direct_sums", "shell_sums"]
 
 Engine = Callable[[Request], Sums]
 

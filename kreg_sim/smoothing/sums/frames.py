@@ -15,7 +15,7 @@ from kreg_sim.arrays import Floats, Ints
 from kreg_sim.compiled import compiled
 from kreg_sim.smoothing.sums.request import EPSILON, runs_within_ratio, whole_lanes
 
-_WINDOWS_WORTH_KEEPING = 2**14
+_WINDOWS_WORTH_KEEPING = 2**13
 
 
 @dataclass(frozen=True)
@@ -36,14 +36,22 @@ class Frames:
 
 
 def frames_for(
-    queries: Floats, h: Floats, units: Floats, shape: Floats, radius: float, diameter: float, n: int, degree: int, kinds: int
+    queries: Floats,
+    h: Floats,
+    units: Floats,
+    shape: Floats,
+    radius: float,
+    diameter: float,
+    n: int,
+    degree: int,
+    kinds: int,
 ) -> Frames:
     """For the kernel sum_k shape[k] |u|^k on |u| <= radius, terms up to `degree`, and K alone or also K^2."""
     make = _frames if len(queries) * len(h) <= _WINDOWS_WORTH_KEEPING else _frames.__wrapped__
     return make(queries.tobytes(), tuple(h), tuple(units), tuple(shape), radius, diameter, n, degree, kinds)
 
 
-@lru_cache(maxsize=4)
+@lru_cache(maxsize=16)
 def _frames(
     query_bytes: bytes, bandwidths: tuple[float, ...], term_units: tuple[float, ...], shape: tuple[float, ...],
     radius: float, diameter: float, n: int, degree: int, kinds: int,
@@ -65,7 +73,9 @@ def _frames(
         # Frames are cells of an even ruler, counted from the first query after each long gap.
         width, last = span * units[level.start], level.stop - 1
         origins = q[np.maximum.accumulate(np.arange(len(q)) * (np.diff(q, prepend=q[0]) > width))]
-        starts = np.flatnonzero((np.diff((q - origins) // width, prepend=-1) != 0) | (np.diff(origins, prepend=q[0]) != 0))
+        starts = np.flatnonzero(
+            (np.diff((q - origins) // width, prepend=-1) != 0) | (np.diff(origins, prepend=q[0]) != 0)
+        )
         stops, depth = np.append(starts[1:], len(q)), level.stop - level.start
         centre = (q[starts] + q[stops - 1]) / 2
         left, right = positions[0, last, starts], positions[pieces, last, stops - 1]
@@ -74,18 +84,37 @@ def _frames(
         centres.append(centre)
         frame_units.append(np.full(len(centre), units[last]))
         # Within a frame, queries vary fastest, as they do in the sums.
-        rank, first, size = np.arange(depth * len(q)), *(np.repeat(v, depth * (stops - starts)) for v in (starts, stops - starts))
+        rank, first, size = (
+            np.arange(depth * len(q)),
+            *(np.repeat(v, depth * (stops - starts)) for v in (starts, stops - starts)),
+        )
         js.append(first + (rank - first * depth) % size)
         ks.append(level.start + (rank - first * depth) // size)
         done += depth * len(q)
     k, j, all_spans, centre, unit = map(np.concatenate, (ks, js, spans, centres, frame_units))
     frame = np.repeat(np.arange(len(centre)), all_spans[:, 1] - all_spans[:, 0])
     coefficients = np.empty((kinds, degree + 1, pieces, whole_lanes(lengths.max() + degree) // 4, count, 4))
-    gains = _expand(shapes, unit[frame], centre[frame] - q[j], h[k], units[k], np.minimum(radius * h, diameter)[k], coefficients)
+    gains = _expand(
+        shapes, unit[frame], centre[frame] - q[j], h[k], units[k], np.minimum(radius * h, diameter)[k], coefficients
+    )
     marks = 2 * len(edges) + min(n // 16, 4 * len(edges))
     density = float(min(marks / (edges[-1] - edges[0]), 1e300))
-    ruler = np.cumsum(np.bincount(((edges - edges[0]) * density).astype(np.int64) + 1, minlength=marks + 2), dtype=np.int32)
-    return Frames(edges, ruler, density, np.ascontiguousarray(positions[:, k, j]), k * len(q) + order[j], all_spans, centre, unit, lengths, coefficients, gains)
+    ruler = np.cumsum(
+        np.bincount(((edges - edges[0]) * density).astype(np.int64) + 1, minlength=marks + 2), dtype=np.int32
+    )
+    return Frames(
+        edges,
+        ruler,
+        density,
+        np.ascontiguousarray(positions[:, k, j]),
+        k * len(q) + order[j],
+        all_spans,
+        centre,
+        unit,
+        lengths,
+        coefficients,
+        gains,
+    )
 
 
 def _window_ends(q: Floats, radii: Floats, split: bool) -> tuple[Floats, Ints]:
@@ -103,7 +132,9 @@ def _window_ends(q: Floats, radii: Floats, split: bool) -> tuple[Floats, Ints]:
 
 
 @compiled
-def _expand(shapes: Floats, units: Floats, offsets: Floats, h: Floats, term_units: Floats, reaches: Floats, out: Floats) -> Floats:
+def _expand(
+    shapes: Floats, units: Floats, offsets: Floats, h: Floats, term_units: Floats, reaches: Floats, out: Floats
+) -> Floats:
     """Write each shape(u) * term as a polynomial in t, where x - q = unit t + offset.
 
     Returns for each window how much those polynomials can magnify rounding in the powers of t.

@@ -11,7 +11,7 @@ import math
 import numpy as np
 
 from kreg_sim.arrays import Floats, Ints
-from kreg_sim.compiled import LANES, compiled, subroutine, item, lanes, load, splat, store, total
+from kreg_sim.compiled import LANES, compiled, item, lanes, load, splat, store, subroutine, total
 from kreg_sim.smoothing.sums.request import Request, Sums
 
 _SPREAD = 2.0  # a, in grid steps
@@ -95,7 +95,9 @@ def _spread_and_gather(
             for i in range(sources[index, run, 0], sources[index, run, 1]):
                 position = x[index, i] * (1 / step)
                 if origin + _SPREAD_TAPS // 2 <= position < origin + used - _SPREAD_TAPS // 2 - LANES:
-                    first = _taps(position, origin, _SPREAD_TAPS // 2, _SPREAD**2, 1.0, bells, len(deviations), weights, 0)
+                    first = _taps(
+                        position, origin, _SPREAD_TAPS // 2, _SPREAD**2, 1.0, bells, len(deviations), weights, 0
+                    )
                     for column in range(column_count):
                         value, at = splat(columns[index, column, i]), base + column * length + first
                         for tap in range(0, _SPREAD_TAPS, LANES):

@@ -7,7 +7,7 @@ ends; a slot is a segment that holds data.
 import numpy as np
 
 from kreg_sim.arrays import Floats, Ints, packed
-from kreg_sim.compiled import LANES, compiled, item, lanes, load, splat, store, total, subroutine
+from kreg_sim.compiled import LANES, compiled, item, lanes, load, splat, store, subroutine, total
 from kreg_sim.smoothing.kernels import CompactKernel
 from kreg_sim.smoothing.sums.frames import frames_for
 from kreg_sim.smoothing.sums.request import Request, Sums
@@ -21,16 +21,26 @@ def prefix_sums(request: Request) -> Sums:
     shape[:: kernel.power] = kernel.coefficients
     rows, (_, count, queries), n = request.rows, request.shape, request.x.shape[2]
     diameter, kinds = request.diameter if request.degree else np.inf, 1 + int(rows[-1, 0])
-    frames = frames_for(request.queries[:, 0], request.bandwidths, request.units, shape, kernel.radius, diameter, n, request.degree, kinds)
+    frames = frames_for(
+        request.queries[:, 0],
+        request.bandwidths,
+        request.units,
+        shape,
+        kernel.radius,
+        diameter,
+        n,
+        request.degree,
+        kinds,
+    )
     row_blocks = -(-(frames.lengths[rows[:, 0]] + rows[:, 2]) // LANES)
     blocks = np.zeros(request.columns.shape[1], np.int64)
     np.maximum.at(blocks, rows[:, 1], row_blocks)
     places = LANES * np.cumsum(np.append(0, blocks))
     slots, starts = np.empty(len(frames.edges), np.int32), np.empty(min(n, len(frames.edges)) + 2, np.int64)
     _fill(
-        packed(request.x[:, 0]), request.columns, frames.edges, frames.ruler, frames.density, frames.ends, frames.targets,
-        frames.spans, frames.centres, frames.units, frames.coefficients, frames.gains, rows, row_blocks, places,
-        count * queries, slots, starts, np.empty((n, 1 + len(blocks))),
+        packed(request.x[:, 0]), request.columns, frames.edges, frames.ruler, frames.density, frames.ends,
+        frames.targets, frames.spans, frames.centres, frames.units, frames.coefficients, frames.gains, rows,
+        row_blocks, places, count * queries, slots, starts, np.empty((n, 1 + len(blocks))),
         np.empty((len(starts), places[-1])), sums.table,
     )  # fmt: skip
     sums.subtract_left_out(request)
@@ -49,7 +59,17 @@ def _fill(
         _deal(x[index], columns[index], edges, ruler, density, segments, slots, starts, dealt)
         for frame in range(len(spans)):
             first, last, base = np.uint64(spans[frame, 0]), np.uint64(spans[frame, 1]), slots[spans[frame, 2]]
-            _run_outwards(dealt, starts, base, slots[spans[frame, 3]], slots[spans[frame, 4]], centres[frame], units[frame], places, running)
+            _run_outwards(
+                dealt,
+                starts,
+                base,
+                slots[spans[frame, 3]],
+                slots[spans[frame, 4]],
+                centres[frame],
+                units[frame],
+                places,
+                running,
+            )
             for piece in range(pieces + 1):
                 for window in range(first, last):
                     bounds[piece, window] = (item(slots, ends[piece, window]) - base) * line
@@ -117,7 +137,15 @@ def _deal(
 
 @subroutine
 def _run_outwards(
-    dealt: Floats, starts: Ints, low: int, middle: int, high: int, centre: float, unit: float, places: Ints, running: Floats
+    dealt: Floats,
+    starts: Ints,
+    low: int,
+    middle: int,
+    high: int,
+    centre: float,
+    unit: float,
+    places: Ints,
+    running: Floats,
 ) -> None:
     """running[slot - low] = the sums of column * t^k from slot `middle` up to that slot, negative leftwards."""
     width, line = dealt.shape[1], running.shape[1]

@@ -63,10 +63,10 @@ class Request:
 
     @cached_property
     def units(self) -> Floats:
-        """The bandwidth, or the diameter if that is less, so that every term is of order one."""
+        """The bandwidth, or the data's extent along an axis if that is less, so that terms are of order one."""
         if self.degree == 0:
             return self.bandwidths
-        return np.minimum(self.bandwidths, self.diameter or np.inf)
+        return np.minimum(self.bandwidths, self.diameter / (1 if self.p == 1 else 2 * math.sqrt(self.p)) or np.inf)
 
 
 @cache

@@ -177,7 +177,9 @@ def _add_moments(
             for feature in range(0, len(recipe), 2):
                 a, b = feature, min(feature + 1, len(recipe) - 1)
                 a, b = (recipe[a, 0], recipe[b, 0]) if plain else (a, b)
-                _scatter(t, places, source[a], source[b], at, feature * stride + view * shell_count * width, stride, moments)
+                _scatter(
+                    t, places, source[a], source[b], at, feature * stride + view * shell_count * width, stride, moments
+                )
     return high
 
 
@@ -231,7 +233,9 @@ def _scatter(t: Floats, shells: Ints, a: Floats, b: Floats, at: Ints, base: int,
 
 
 @inlined
-def _scatter_width(t: Floats, shells: Ints, a: Floats, b: Floats, at: Ints, base: int, stride: int, moments: Floats, width: int) -> None:
+def _scatter_width(
+    t: Floats, shells: Ints, a: Floats, b: Floats, at: Ints, base: int, stride: int, moments: Floats, width: int
+) -> None:
     for i in range(len(at)):
         square, one, other = t[i] * t[i], splat(item(a, at[i])), splat(item(b, at[i]))
         powers, to = lanes(1.0, t[i], square, square * t[i]), base + shells[i] * width

@@ -32,7 +32,8 @@ def _translations(top: int) -> Floats:
     # The m-th derivative of He_j(u) exp(-u^2 / 2) is (-1)^m He_(j + m)(u) exp(-u^2 / 2).
     functions = hermite_e.hermevander(offsets, top + 2 * _ORDER) * np.exp(-(offsets[:, None] ** 2) / 2)
     blocks = [
-        sum(share * functions[:, j + s + t] for j, share in enumerate(hermite_e.poly2herme([0] * k + [1]))) * (-1.0) ** s
+        sum(share * functions[:, j + s + t] for j, share in enumerate(hermite_e.poly2herme([0] * k + [1])))
+        * (-1.0) ** s
         for k in range(top + 1)
     ]
     return (np.stack(blocks, axis=2) / (factorials[:, None, None] * factorials)).reshape(len(offsets) * _ORDER, -1)
@@ -46,15 +47,17 @@ class GaussTransform:
         # With a cell centred on the data, data much narrower than h keep their precision.
         middle = (low + high) / 2
         self.x, self.places = packed((x - middle) / h), packed((places - middle) / h)
-        self.half = int((high - middle) / h + 0.5) + 1
+        self.half = int(max(high - middle, middle - low) / h + 0.5)
 
     def sums(self, column: Floats, top: int) -> Floats:
         """(top + 1, places), for k = 0 to top."""
-        cells = 2 * self.half + 1
-        moments = np.zeros((cells + 2 * _REACH, _ORDER))
+        cells, reach = 2 * self.half + 1, min(_REACH, 2 * self.half)
+        moments = np.zeros((cells + 2 * reach, _ORDER))
         _add_powers(self.x, packed(column), moments)
-        around = np.ndarray((cells, (2 * _REACH + 1) * _ORDER), float, moments, 0, moments.strides)
-        return _evaluate(self.places, around.copy() @ _translations(top))
+        around = np.ndarray((cells, (2 * reach + 1) * _ORDER), float, moments, 0, moments.strides)
+        return _evaluate(
+            self.places, around.copy() @ _translations(top)[(_REACH - reach) * _ORDER :][: around.shape[1]]
+        )
 
 
 @compiled

@@ -1,0 +1,115 @@
+"""Local polynomials from the whole matrix of weights, in one basis for all queries.
+
+This visits every pair at every bandwidth, but as large matrix products. It wins where there are few
+observations, few bandwidths or many terms, and for a user's own kernel. One basis is well conditioned only if
+the windows are not much smaller than the data.
+"""
+
+import math
+
+import numpy as np
+
+from kreg_sim.arrays import Floats, packed
+from kreg_sim.smoothing.kernel_constants import ball_volume
+from kreg_sim.smoothing.kernels import CompactKernel, GaussianKernel, OwnKernel
+from kreg_sim.smoothing.monomials import monomials, products, term_count
+from kreg_sim.smoothing.normal_equations import solve_normal_equations
+from kreg_sim.smoothing.sums import Request, choose_engine, shell_sums
+from kreg_sim.smoothing.sums.request import EPSILON, whole_lanes
+from kreg_sim.smoothing.sums.weight_matrix import fill_weights, nanoseconds_a_weight
+
+_MOST_FLOATS = 2**27
+_WEIGHTS_AT_ONCE = 2**17
+
+
+def suits(request: Request, degree: int) -> bool:
+    """Whether this route is accurate, and by rough costs in nanoseconds quicker than the sums."""
+    (sets, count, queries), (_, p, n), kernel = request.shape, request.x.shape, request.kernel
+    sums = int((request.rows[:, 0] == 0).sum())
+    if n * max(sums, 8 * count) > _MOST_FLOATS:
+        return False
+    reach = request.bandwidths * (1 / math.sqrt(p + 2) if math.isfinite(kernel.radius) else 1)
+    if degree and (request.diameter / math.sqrt(p) / reach[0]) ** (2 * degree) > 3e4:
+        return False
+    if isinstance(kernel, OwnKernel):
+        return True
+    pairs = sets * queries * n
+    mine = sets * 1e5 + pairs * (
+        p / 4 + count * (nanoseconds_a_weight(kernel) + 1 + (sums + term_count(p, degree)) / 9)
+    )
+    if choose_engine(request) is not shell_sums:
+        return p > 1 or mine < 2.5e5 * math.sqrt(count) + sets * count * (queries + n) * 10 * len(request.rows)
+    if isinstance(kernel, CompactKernel):
+        inside = math.exp(
+            min(
+                0,
+                math.log(ball_volume(p))
+                + p * math.log(request.bandwidths[-1] * math.sqrt(p) / (request.diameter or 1)),
+            )
+        )
+        width, shells = whole_lanes(2 * len(kernel.coefficients) - 1), count
+    else:
+        inside, (width, shells) = 1.0, (8, 90) if isinstance(kernel, GaussianKernel) else (12, 120)
+    theirs = pairs * (1 + p / 4 + inside * (4 + sums * (0.3 * width + (degree > 0))))
+    return mine < 2e5 + theirs + sets * queries * shells * width * sums * (0.5 + count / 5)
+
+
+def _terms(points: Floats, degree: int) -> Floats:
+    """(terms, points) for points (p, count)."""
+    table = monomials(len(points), degree)
+    values = np.empty((len(table.parent), points.shape[1]))
+    values[0] = 1.0
+    for term in range(1, len(values)):
+        np.multiply(values[table.parent[term]], points[table.axis[term]], out=values[term])
+    return values
+
+
+def dense_fits(request: Request, degree: int, responses: int, variance_columns: list[int]) -> Floats:
+    """The lines (fits, variances, leverage, squared relative error), each (sets, bandwidths, queries)."""
+    (_, count, queries), (_, p, n) = request.shape, request.x.shape
+    terms, moments = term_count(p, degree), term_count(p, 2 * degree)
+    left_out = np.full(queries, -1) if request.left_out is None else request.left_out
+    # Matrix products need more rows to run at speed than fit in cache.
+    step = min(queries, max(1, max(_WEIGHTS_AT_ONCE // n, min(4 * moments, 256, _MOST_FLOATS // 8 // n)) // count))
+    weights, out = np.empty((step, count, n)), np.empty((responses + len(variance_columns) + 2, *request.shape))
+    heights = moments + responses * terms + 1, terms, responses + terms + 1
+    table, targets, solved = (np.ones((height, whole_lanes(step * count))) for height in heights)
+    for index, (x, columns) in enumerate(zip(request.x, request.columns, strict=True)):
+        centre, spread = (x.mean(axis=1, keepdims=True), x.std(axis=1, keepdims=True)) if degree else (0.0, 1.0)
+        spread = np.where(spread > 0, 2 * spread, 1.0)
+        basis, at = _terms((x - centre) / spread, 2 * degree), _terms((request.queries.T - centre) / spread, degree)
+        features = np.empty((len(table) - 1, n))
+        np.multiply(basis, columns[0], out=features[:moments])
+        np.multiply(
+            basis[:terms], columns[1 : 1 + responses, None], out=features[moments:].reshape(responses, terms, n)
+        )
+        # A compact kernel's weights are exact to the last bit of 1, not of themselves.
+        rounding = 4 * EPSILON * columns[0].max() * isinstance(request.kernel, CompactKernel)
+        for start in range(0, queries, step):
+            some = slice(start, min(start + step, queries))
+            fill_weights(
+                request.kernel,
+                x,
+                request.queries[some],
+                left_out[some],
+                request.bandwidths,
+                weights[: some.stop - start],
+            )
+            w = weights[: some.stop - start].reshape(-1, n)
+            np.matmul(features, w.T, out=table[:-1, : len(w)])
+            targets[:, : len(w)] = np.repeat(at[:, some], count, axis=1)
+            table[-1] = rounding + 4 * EPSILON * np.abs(table[0])
+            solve_normal_equations(
+                table, products(p, degree), np.empty((0, 0)), targets, responses, np.empty(0, np.int64), 1.0, solved
+            )
+            fits, beta, doubt = solved[:responses, : len(w)], solved[responses:-1, : len(w)], solved[-1:, : len(w)]
+            if variance_columns and degree:
+                w *= packed(beta.T) @ basis[:terms]
+            if variance_columns == [0]:
+                variances = np.vecdot(w, w)[None]
+            else:
+                variances = columns[variance_columns] @ (np.square(w, out=w) if variance_columns else w).T
+            variances *= 1.0 if degree else beta**2
+            lines = np.concatenate([fits, variances, (beta * targets[:, : len(w)]).sum(axis=0, keepdims=True), doubt])
+            out[:, index, :, some] = lines.reshape(len(lines), -1, count).swapaxes(1, 2)
+    return out
