@@ -2,7 +2,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint results benchmarks clean
+.PHONY: demo test lint results benchmarks
 
 demo: .venv/.installed
 	$(BIN)/kreg-sim run truth=sine,doppler sigma=0.1,0.5 n=200,1000 p=1,2 \
@@ -22,9 +22,6 @@ results: .venv/.installed
 
 benchmarks: .venv/.benchmarks
 	$(BIN)/python benchmarks/run.py
-
-clean:
-	find kreg_sim -name __pycache__ -prune -exec rm -r {} +
 
 .venv/.installed: pyproject.toml
 	$(PYTHON) -m venv .venv

@@ -5,12 +5,13 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from kreg_sim.api import load, replicate_data, run
+    from kreg_sim.course.gallery import figure
     from kreg_sim.errors import InputError
     from kreg_sim.estimators import AdditiveRegression, KernelRegression
     from kreg_sim.result import Result
 
 __version__ = "0.1.0"
-__all__ = ["AdditiveRegression", "InputError", "KernelRegression", "Result", "load", "replicate_data", "run"]
+__all__ = ["AdditiveRegression", "InputError", "KernelRegression", "Result", "figure", "load", "replicate_data", "run"]
 
 # Exported lazily: worker processes import this package and must not pay for pandas, Hydra or scikit-learn.
 _HOMES = {
@@ -18,6 +19,7 @@ _HOMES = {
     "InputError": "errors",
     "KernelRegression": "estimators",
     "Result": "result",
+    "figure": "course.gallery",
     "load": "api",
     "replicate_data": "api",
     "run": "api",

@@ -83,7 +83,9 @@ def _split(words: list[str]) -> tuple[list[str], dict[str, Any]]:
     """The names before the first key=value, and the overrides."""
     from kreg_sim.config.layers import parse_overrides
 
-    count = next((i for i, word in enumerate(words) if "=" in word and not Path(word[:4000]).is_file()), len(words))
+    count = next(
+        (i for i, word in enumerate(words) if "=" in word and not word.lower().endswith((".yaml", ".yml"))), len(words)
+    )
     return words[:count], parse_overrides(words[count:])
 
 

@@ -2,8 +2,6 @@
 
 The hot loops are only a few numbers long, which is too short for the compiler to vectorise them unaided.
 `load` and `store` take an index into the array's flat memory and check no bounds.
-
-numba's disk cache does not notice edits to a helper in another file: after changing one, run `make clean`.
 """
 
 import multiprocessing
@@ -11,6 +9,8 @@ import operator
 import sys
 from collections.abc import Callable
 from functools import partial, reduce
+from hashlib import sha256
+from pathlib import Path
 from typing import Any
 
 import numba
@@ -22,6 +22,10 @@ LANES = 4
 _VECTOR = ir.VectorType(ir.DoubleType(), LANES)
 _FUSED = ("contract",)
 _OPTIONS: dict[str, Any] = {"fastmath": set(_FUSED), "error_model": "numpy", "no_cfunc_wrapper": True}
+# numba's disk cache notices edits to a function's own file alone. Compiled code takes functions and constants
+# from these too, so their digest goes into the name that the cache is filed under.
+_SHARED = ("compiled.py", "smoothing/kernels.py", "smoothing/sums/geometry.py", "smoothing/sums/request.py")
+_SHARED_DIGEST = sha256(b"".join((Path(__file__).parent / name).read_bytes() for name in _SHARED)).hexdigest()[:8]
 
 
 def inlined(function: Callable[..., Any]) -> Any:
@@ -30,11 +34,12 @@ def inlined(function: Callable[..., Any]) -> Any:
 
 
 def subroutine(function: Callable[..., Any]) -> Any:
-    """For a function that only compiled code calls, and that allocates nothing. It compiles sooner."""
-    return numba.njit(no_cpython_wrapper=True, _nrt=False, **_OPTIONS)(function)
+    """For a function that only compiled code calls. It compiles sooner."""
+    return numba.njit(no_cpython_wrapper=True, **_OPTIONS)(function)
 
 
 def compiled(function: Callable[..., Any]) -> Any:
+    function.__qualname__ += f"_{_SHARED_DIGEST}"
     try:
         return numba.njit(cache=True, **_OPTIONS)(function)
     except RuntimeError:  # Neither the package nor the home folder is writable.
@@ -44,10 +49,11 @@ def compiled(function: Callable[..., Any]) -> Any:
 class _Announcement(event.Listener):
     """Explains the pause on first use."""
 
-    pending = multiprocessing.parent_process() is None
+    pending = True
 
     def on_start(self, started: Any) -> None:
-        if self.pending and started.data["dispatcher"].py_func.__module__.startswith("kreg_sim"):
+        speaks_for_all = multiprocessing.current_process().name in ("MainProcess", "LokyProcess-1")
+        if self.pending and speaks_for_all and started.data["dispatcher"].py_func.__module__.startswith("kreg_sim"):
             self.pending = False
             print("kreg_sim: compiling for this machine, once; this takes some seconds", file=sys.stderr)
 

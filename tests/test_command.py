@@ -39,6 +39,9 @@ def short(x): return x[:3, 0]
 def words(x): return ["a"] * len(x)
 def flat(rng, n, p): return rng.random(3)
 number = 3
+import numpy
+own_generator = numpy.random.default_rng(1)
+def stubborn(rng, x): return own_generator.normal(size=len(x))
 """
 
 
@@ -238,6 +241,7 @@ def test_every_shipped_study_runs_at_toy_size(cli, study):
         ("truth=syntax.py:f", "SyntaxError"),
         ("design=bad.py:flat", "design bad.py:flat returned shape"),
         ("noise=bad.py:raises", "noise bad.py:raises raised"),
+        ("noise=bad.py:stubborn", "from the rng that it is given"),
         ("kernel=bad.py:raises", "kernel bad.py:raises raised"),
         ("estimator=bad.py:nan", "is not a regressor"),
         ("checks=[{quantity:bias,against:bandwidth,expected:2}]", "did you mean 'bias2'?"),

@@ -8,6 +8,7 @@ import kreg_sim
 from kreg_sim.analysis.equivalent_kernel import equivalent_kernel
 from kreg_sim.smoothing.kernel_constants import ball_volume, kernel_constants
 from kreg_sim.smoothing.kernels import KERNELS
+from kreg_sim.smoothing.local_polynomial import LocalPolynomial
 
 POINT = {"kernel": "epanechnikov", "n": 2000, "bandwidth": np.geomspace(0.02, 0.2, 10)}
 AVERAGE = {"kernel": "epanechnikov", "n": 1000, "bandwidth": np.geomspace(0.025, 0.2, 10)}
@@ -189,6 +190,14 @@ def test_neighbours_have_their_rates_in_k():
 def test_wrong_expectations_disagree_and_exit_with_one(cli, words):
     status, out, _ = cli("run", "n=2000", "figures=false", *words)
     assert status == 1 and "disagrees" in out
+
+
+def test_a_faulty_simulation_disagrees_without_being_asked(monkeypatch):
+    smooth = LocalPolynomial.smooth
+    monkeypatch.setattr(
+        LocalPolynomial, "smooth", lambda self, samples, at, h: smooth(self, samples, at, np.sqrt(h) / 3)
+    )
+    assert set(kreg_sim.run(at=0.25, jobs=1, **POINT).rates["verdict"]) == {"disagrees"}
 
 
 def test_a_best_bandwidth_on_the_edge_is_flagged():

@@ -15,8 +15,7 @@ from matplotlib.text import Text
 
 import kreg_sim
 from kreg_sim import InputError
-from kreg_sim.config.catalog import load_catalog
-from kreg_sim.course.gallery import RECIPES, draw_figure, set_up
+from kreg_sim.course.gallery import RECIPES
 from kreg_sim.reporting.figures import KINDS
 
 NASTY = "=a<b>&_$x^$ ${n}"
@@ -92,7 +91,7 @@ def test_every_kind_is_legible(sweep):
 @pytest.fixture(scope="module")
 def course():
     def draw(name, **keys):
-        return draw_figure(set_up(load_catalog(), name, {"replicates": 30, "jobs": 1} | keys))
+        return kreg_sim.figure(name, **{"replicates": 30, "jobs": 1} | keys)
 
     return draw
 

@@ -40,10 +40,11 @@ class Expectations:
         law, d = theory.bias_law, theory.dimension
         if quantity == "variance_noise" and np.isfinite(theory.variance(np.ones(1), 1)).all():
             if theory.family == "knn":
-                exact = 1 / _tunings(cells) if theory.noise.constant_variance else None
+                exact = 1 / _tunings(cells) if theory.noise.constant_variance and not theory.design.fixed else None
                 return Expectation(-1 if against == "k" else 0, exact, exact)
             if against == "n":
-                return Expectation(-1, np.array([1 / cell.n for cell in cells]))
+                exact = np.array([1 / cell.n for cell in cells])
+                return Expectation(-1, exact, exact)
             found, h = self._population(theory, cells), _tunings(cells)
             return Expectation(-d, found.noise if found else None, theory.variance(h, 1).mean(axis=1))
         if law is None:
@@ -57,14 +58,16 @@ class Expectations:
         rate = 1 / (law.exponent + d)
         slope = {"best_bandwidth": -rate, "best_k": law.exponent * rate, "best_mse": -law.exponent * rate}[quantity]
         optima = [self._optimum(theory, bests[i]) for i in series.positions]
-        return Expectation(slope, None if None in optima else np.array(optima)[:, int(quantity == "best_mse")])
+        if None in optima:
+            return Expectation(slope)
+        part = int(quantity == "best_mse")
+        return Expectation(slope, np.array(optima)[:, part], np.array([theory.best(c.sigma, c.n)[part] for c in cells]))
 
     def _optimum(self, theory: Theory, best: Best) -> tuple[float, float] | None:
         """The best tuning and error that this grid would give, with infinitely many points in each window."""
         cells = [self.study.cells[i] for i in best.positions]
         if (found := self._population(theory, cells)) is None:
             return None
-        # k neighbours have a random radius, which adds to the design variance what quadrature cannot see.
         mse = found.bias2 + (cells[0].sigma ** 2 * found.noise + found.design) / cells[0].n
         least = int(np.argmin(np.nan_to_num(mse, nan=np.inf)))
         tuning, value = refine(_tunings(cells), mse, least, whole=theory.family == "knn")
@@ -83,7 +86,12 @@ class Expectations:
             with np.errstate(all="ignore"):
                 self._populations[key] = population(theory, grid, with_truth)
         found, rows = self._populations[key], np.searchsorted(grid, wanted)
-        return found and Population(found.bias2[rows], found.noise[rows], found.design[rows])
+        if found is None:
+            return None
+        # Neighbours are no ball of this radius once the ball meets a face.
+        room = np.minimum(theory.queries, 1 - theory.queries)[:, theory.inward == 0].min(initial=1)
+        valid = np.where((wanted <= room) | (theory.family != "knn"), 1, np.nan)
+        return Population(found.bias2[rows] * valid, found.noise[rows], found.design[rows])
 
 
 def _setting(cell: Cell) -> Cell:

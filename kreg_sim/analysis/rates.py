@@ -28,6 +28,7 @@ MAX_DEGENERATE = 1e-3
 MIN_ERRORS_FROM_ZERO = 3
 # How far the exact value at infinite n may be from the leading term, as a factor.
 MAX_REMAINDER = 1.2
+MIN_SPAN = 1.7
 TOLERANCES = {"bias2": 0.15, "best_bandwidth": 0.03, "best_k": 0.06, "best_mse": 0.05, "n": 0.05, "other": 0.1}
 _COLUMNS = (
     "quantity", "against", "slope", "slope_low", "slope_high", "expected", "tolerance", "verdict", "reason",
@@ -66,6 +67,7 @@ class _Slope:
     obstacle: str | None = None  # why no verdict is possible
     drift: float = math.nan  # what the terms beyond the leading one add to the slope
     slack: float = 0.0  # the most that finite windows can add
+    settled: bool = False  # the leading term is known to hold at every point, and the interval can be trusted
 
 
 def _slope_weights(x: Floats) -> Floats:
@@ -139,16 +141,19 @@ class RateFitter:
             used &= passed
             if obstacle is None and used.sum() < enough:
                 obstacle = reason
+        close = np.ones(len(x), bool)
+        if expectation.exact is not None and expectation.leading is not None:
+            with np.errstate(all="ignore"):
+                close = np.abs(np.log(expectation.exact / expectation.leading)) < math.log(MAX_REMAINDER)
         if obstacle:  # The slope of whatever can be logged is still worth seeing.
             used = tests[-1][0]
             if used.sum() < enough:
                 return x, _Slope(used & False, obstacle=obstacle)
-        elif expectation.exact is not None and expectation.leading is not None:
-            with np.errstate(all="ignore"):
-                close = np.abs(np.log(expectation.exact / expectation.leading)) < math.log(MAX_REMAINDER)
-            close &= used & (np.cumsum(used & ~close & (np.cumsum(used & close) > 0)) == 0)
-            if close.sum() >= enough and x[close].max() >= 1.7 * x[close].min():
-                used = close
+        elif series.against != "n":
+            # The first unbroken run of points where the leading term has set in, if that is long enough.
+            run = used & close & (np.cumsum(used & ~close & (np.cumsum(used & close) > 0)) == 0)
+            if run.sum() >= enough and x[run].max() >= MIN_SPAN * x[run].min():
+                used = run
         weights, replicates = _slope_weights(x[used]), int(self.replicates[behind].max())
         slopes = weights @ np.log(y[used])
         margin = stdtrit(max(min(replicates, GROUPS) - 1, 1), 0.975) * float(jackknife_error(slopes[1:], replicates))
@@ -158,8 +163,9 @@ class RateFitter:
                 drift = float(weights @ np.log(expectation.exact[used])) - expectation.slope
             drift = drift if math.isfinite(drift) else math.inf
         slack = float(np.abs(weights) @ self._finite_window_error(series, behind, y[:, 0])[used])
+        settled = bool(close[used].all()) and math.isfinite(drift) and (replicates >= GROUPS or margin == 0)
         intercept = float(np.mean(np.log(y[used, 0]) - slopes[0] * np.log(x[used])))
-        return x, _Slope(used, float(slopes[0]), margin, intercept, obstacle, drift, slack)
+        return x, _Slope(used, float(slopes[0]), margin, intercept, obstacle, drift, slack, settled)
 
     def _finite_window_error(self, series: Series, behind: list[int], y: Floats) -> Floats:
         """The relative size of the terms in 1 / (points in a window), which quadrature leaves out."""
@@ -173,8 +179,8 @@ class RateFitter:
             error = error + theory.p * step / np.array(
                 [theory.widths(np.array([c.tuning], float), c.n).mean() for c in cells]
             )
-            if series.quantity == "bias2" and math.isfinite(theory.truth.lipschitz):
-                error = error + theory.truth.lipschitz * step / np.sqrt(np.abs(y) + 1e-300)
+            if series.quantity == "bias2":
+                error = error + min(theory.truth.lipschitz, 1e6) * step / np.sqrt(np.abs(y) + 1e-300)
         return error
 
     def _row(
@@ -207,8 +213,10 @@ def _verdict(slope: _Slope, expected: float, tolerance: float, declared: bool) -
         return ("agrees", None) if max(-lowest, highest) <= 2 * tolerance else ("inconclusive", TOO_LARGE)
     if low <= tolerance and high >= -tolerance:
         return "inconclusive", WIDE if slope.margin > abs(drift) / 2 else TOO_LARGE
-    if math.isnan(slope.drift) and not declared:
-        return "inconclusive", NOT_SETTLED
-    if lowest - slope.slack > tolerance or highest + slope.slack < -tolerance:
-        return "disagrees", f"the slope is {slope.value:.2f}, not {expected:.3g} ± {tolerance:g}"
-    return "inconclusive", TOO_LARGE if abs(drift) >= slope.slack else FEW_POINTS
+    # The regime's slope is held against many series at once, unasked, so it takes more to contradict it.
+    doubt = slope.slack + slope.margin * (not declared)
+    if lowest - doubt <= tolerance and highest + doubt >= -tolerance:
+        return "inconclusive", max((abs(drift), TOO_LARGE), (slope.slack, FEW_POINTS), (doubt - slope.slack, WIDE))[1]
+    if not declared and not (slope.settled and abs(drift) <= tolerance):
+        return "inconclusive", TOO_LARGE if abs(drift) > tolerance else NOT_SETTLED
+    return "disagrees", f"the slope is {slope.value:.2f}, not {expected:.3g} ± {tolerance:g}"

@@ -1,6 +1,6 @@
 """From the names, references and callables given for a config group to its options."""
 
-from itertools import product
+from itertools import count, product
 from math import prod
 from numbers import Real
 from pathlib import Path
@@ -21,6 +21,7 @@ class OptionResolver:
     def __init__(self, catalog: Catalog) -> None:
         self.catalog, self.loader = catalog, Loader()
         self.used: set[tuple[str, str]] = set()  # the (group, name) under which parameters were looked up
+        self._objects: dict[tuple[str, str], Any] = {}
         self._digests: dict[tuple[str, str], str | None] = {}
 
     def resolve(self, group: str, layer: Layer) -> tuple[list[Option], dict[str, Any]]:
@@ -33,15 +34,15 @@ class OptionResolver:
             function = self._function(group, name, source)
             digest = None if source is None else fingerprint(function)
             if not isinstance(item, str):
-                name = self._free_name(group, name, digest)
+                name = self._free_name(group, name, item)
             if self._digests.setdefault((group, name), digest) != digest:
                 raise InputError(f"two different functions are both called {group} {name}; rename one")
             sweeps = {
                 key: self._values(f"{group}.{name}.{key}", group, name, key, value, digest)
                 for key, value in sorted(parameters.items())
             }
-            if (count := prod(map(len, sweeps.values()))) > values.MAX_CELLS:
-                raise InputError(f"{group} {name} has {count:,} settings; the limit is {values.MAX_CELLS:,} cells")
+            if (total := prod(map(len, sweeps.values()))) > values.MAX_CELLS:
+                raise InputError(f"{group} {name} has {total:,} settings; the limit is {values.MAX_CELLS:,} cells")
             options += [
                 Option(name, tuple(zip(sweeps, chosen, strict=True)), digest, function)
                 for chosen in product(*sweeps.values())
@@ -97,13 +98,11 @@ class OptionResolver:
             raise InputError(f"{group} {name} must be a function, got {type(function).__name__}")
         return function
 
-    def _free_name(self, group: str, name: str, digest: str | None) -> str:
+    def _free_name(self, group: str, name: str, item: Any) -> str:
         """Python objects have no chosen names, so two may share one, or take a built-in's."""
-        candidate, tries = name, 1
-        while candidate in self.catalog.options[group] or self._digests.get((group, candidate), digest) != digest:
-            tries += 1
-            candidate = f"{name}_{tries}"
-        return candidate
+        candidates = (name if tries == 1 else f"{name}_{tries}" for tries in count(1))
+        free = (candidate for candidate in candidates if candidate not in self.catalog.options[group])
+        return next(candidate for candidate in free if self._objects.setdefault((group, candidate), item) is item)
 
     def _values(self, key: str, group: str, name: str, parameter: str, value: Any, digest: str | None) -> list[Any]:
         found = values.listed(key, value)

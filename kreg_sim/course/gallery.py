@@ -77,6 +77,11 @@ def draw_figure(setup: Setup) -> Sheet:
     return RECIPES[setup.name].draw(setup)[0].sheet
 
 
+def figure(name: str, **keys: Any) -> Sheet:
+    """One course figure as a matplotlib figure, with any keys of its config overridden."""
+    return draw_figure(set_up(load_catalog(), name, keys))
+
+
 def _read_index(folder: Path) -> dict[str, str]:
     """The titles of the figures already there. Anyone else's folder is refused."""
     if folder.is_file():

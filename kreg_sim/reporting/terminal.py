@@ -16,7 +16,7 @@ from rich.text import Text
 
 from kreg_sim.analysis.findings import Findings
 from kreg_sim.analysis.series import conditions, is_fixed
-from kreg_sim.analysis.tables import label_frame
+from kreg_sim.analysis.tables import key_columns, label_frame
 from kreg_sim.reporting.exports import headline_rates, plain, readable, telling_keys, verdict_counts
 from kreg_sim.simulation.blocks import plan_blocks
 from kreg_sim.simulation.parts import kernel_of
@@ -57,6 +57,12 @@ def _print_findings(console: Console, findings: Findings) -> None:
 
     console.print(findings.study.question, style="bold")
     table("Error at the best bandwidth or k (standard errors in brackets)", "best", brief=True)
+    if findings.best["estimator"].nunique() > 1 and len(findings.comparisons):
+        closest = readable(
+            findings, "comparisons", lambda rows: rows.drop_duplicates(key_columns(rows)).head(_MOST_ROWS)
+        )
+        _print_table(console, "The best method against the runner-up, paired", closest)
+        table(f"The n needed for an mse of {findings.study.target_mse:g}", "required_n")
     table("Rules against the best fixed value", "selection")
     if len(headline_rates(findings.rates)):
         rates = readable(findings, "rates", lambda rows: headline_rates(rows, _MOST_RATES))

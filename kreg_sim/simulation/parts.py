@@ -23,9 +23,13 @@ def _function(option: Option) -> Any:
     return partial(option.function, **option.arguments) if option.parameters else option.function
 
 
-@lru_cache(maxsize=64)
 def design_of(option: Option) -> Design:
-    """Cached, so that what is derived from a user's design is too. Equal options have equal code."""
+    return _design(option, id(option.function))
+
+
+@lru_cache(maxsize=64)
+def _design(option: Option, function_id: int) -> Design:
+    """Cached, so that what is derived from a user's design is too."""
     return OwnDesign(option.name, _function(option)) if option.is_own else DESIGNS[option.name](**option.arguments)
 
 

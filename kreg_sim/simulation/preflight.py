@@ -1,15 +1,17 @@
 """What can be known before a study runs: its cost, and whether the user's functions work."""
 
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 from joblib import cpu_count
 
-from kreg_sim.errors import InputError, one_line
+from kreg_sim.errors import InputError
 from kreg_sim.simulation.draws import replicate_columns
 from kreg_sim.simulation.moments import GROUPS
 from kreg_sim.simulation.replicates import Job, simulate
-from kreg_sim.simulation.study import Study
+from kreg_sim.simulation.study import Cell, Study
 
 MAX_BYTES = 8 * 2**30
 # Starting workers takes about this long, so less work than twice this stays in one process.
@@ -56,28 +58,44 @@ def try_own_functions(study: Study, jobs: list[Job]) -> None:
         (c.truth, c.design, c.noise, c.p): c for c in study.cells if c.truth.is_own or c.design.is_own or c.noise.is_own
     }
     for cell in drawn.values():
-        messages = []
-        for replicate in range(_TRIALS):
-            try:
-                with np.errstate(all="ignore"):
-                    if np.isfinite(replicate_columns(cell, study.seed, replicate)["truth"]).all():
-                        break
-                messages.append(f"truth {cell.truth.name} is not defined on all of design {cell.design.name}")
-            except Exception as error:
-                messages.append(one_line(error))
-        else:
-            raise InputError(messages[0])
+        _refuse_if_all_fail(partial(_try_drawing, cell, study.seed, replicate) for replicate in range(_TRIALS))
     fitted: dict[object, list[Job]] = {}
     for job in jobs:
         if job.block.estimator.is_own or (job.block.kernel and job.block.kernel.is_own):
             fitted.setdefault((job.block.estimator.name, job.block.kernel), []).append(job)
-    for candidates in fitted.values():
-        trials = ((job, replicate) for job in candidates[:1] + candidates[1:][-1:] for replicate in range(_TRIALS))
-        messages = []
-        for job, replicate in trials:
-            failures = simulate(job, replicate, replicate + 1).failures
-            if len(failures) < len(job.block.signals):
-                break
-            messages.append(failures[0].message)
-        else:
-            raise InputError(messages[0])
+    for alike in fitted.values():
+        first_and_last = alike[:1] + alike[1:][-1:]
+        _refuse_if_all_fail(
+            partial(_try_fitting, job, replicate) for job in first_and_last for replicate in range(_TRIALS)
+        )
+
+
+def _refuse_if_all_fail(trials: Iterable[Callable[[], None]]) -> None:
+    errors = []
+    for trial in trials:
+        try:
+            return trial()
+        except InputError as error:
+            errors.append(error)
+    raise errors[0]
+
+
+def _try_drawing(cell: Cell, seed: int, replicate: int) -> None:
+    with np.errstate(all="ignore"):
+        first, again = (replicate_columns(cell, seed, replicate) for _ in range(2))
+    if not np.isfinite(first["truth"]).all():
+        raise InputError(f"truth {cell.truth.name} is not defined on all of design {cell.design.name}")
+    # A generator of the function's own would be copied to each worker, and repeat its draws there.
+    for column in (name for name in first if not np.allclose(first[name], again[name], rtol=1e-9)):
+        if column == "truth":
+            raise InputError(f"truth {cell.truth.name} gave two answers for the same x; it must not be random")
+        group = "noise" if column == "y" else "design"
+        raise InputError(
+            f"{group} {getattr(cell, group).name} must take all its random numbers from the rng that it is given"
+        )
+
+
+def _try_fitting(job: Job, replicate: int) -> None:
+    failures = simulate(job, replicate, replicate + 1).failures
+    if len(failures) == len(job.block.signals):
+        raise InputError(failures[0].message)

@@ -221,9 +221,7 @@ class _Task:
                 )
         fit = prediction.values.reshape(1, 1, 1, -1)
         degenerate = np.broadcast_to(prediction.degenerate, fit.shape[1:])
-        return Outcomes(
-            fit, signals, fit * np.nan, signals, degenerate, np.array([[not prediction.converged]]), fresh
-        )
+        return Outcomes(fit, signals, fit * np.nan, signals, degenerate, np.array([[not prediction.converged]]), fresh)
 
 
 def _finite(option: Option, truth: Truth, x: Floats) -> Floats:
