@@ -40,8 +40,9 @@ def refuse_non_numbers(name: str, values: Any) -> None:
 
 
 def check_finite(name: str, values: Floats) -> None:
-    if values.size and not max(values.max(), -values.min()) <= _LARGEST:
-        row = int(np.argwhere(~(np.abs(values) <= _LARGEST))[0, 0])
+    if np.vdot(values, values) <= _LARGEST**2:  # One quick pass clears nearly all data.
+        return
+    for row, *_ in np.argwhere(~(np.abs(values) <= _LARGEST))[:1]:
         raise InputError(f"{name} has NaN or infinite values, or values beyond {_LARGEST:g}, first in row {row}")
 
 

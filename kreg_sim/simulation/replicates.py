@@ -22,7 +22,7 @@ from kreg_sim.smoothing.smoothed import Samples
 
 CURVES_KEPT = 10
 _TASK_SECONDS = 0.5
-_FLOATS_IN_A_BATCH = 2**19
+_FLOATS_IN_A_BATCH = 2**21
 
 
 @dataclass(frozen=True)

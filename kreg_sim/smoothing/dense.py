@@ -69,7 +69,7 @@ def dense_fits(request: Request, degree: int, responses: int, variance_columns: 
     (_, count, queries), (_, p, n) = request.shape, request.x.shape
     terms, moments = term_count(p, degree), term_count(p, 2 * degree)
     left_out = np.full(queries, -1) if request.left_out is None else request.left_out
-    # Matrix products need more rows to run at speed than fit in cache.
+    # With many terms, the matrix products need more rows to run at speed than fit in cache.
     step = min(queries, max(1, max(_WEIGHTS_AT_ONCE // n, min(4 * moments, 256, _MOST_FLOATS // 8 // n)) // count))
     weights, out = np.empty((step, count, n)), np.empty((responses + len(variance_columns) + 2, *request.shape))
     heights = moments + responses * terms + 1, terms, responses + terms + 1

@@ -113,6 +113,7 @@ class LocalPolynomial:
             packed(queries),
             packed(np.broadcast_to(check_bandwidths(bandwidths), count)),
             np.full(count, -1),
+            np.full(count, -1),
             neighbours,
         )
         self._check_size(x.shape[1])
@@ -206,7 +207,8 @@ class LocalPolynomial:
             order = np.argsort((sets * request.shape[2] + q) * request.shape[1] - k)
             fits, sets, k, q = fits[order], sets[order], k[order], q[order]
         left_out = np.full(len(q), -1) if request.left_out is None else request.left_out[q]
-        windows = Windows(packed(sets, np.int64), request.queries[q], request.bandwidths[k], left_out)
+        lone = request.lone_nearest[sets * request.shape[2] + q]
+        windows = Windows(packed(sets, np.int64), request.queries[q], request.bandwidths[k], left_out, lone)
         _, width, n = request.columns.shape
         columns, mass = request.columns.ravel(), packed(request.columns[:, 0])
         for piece in local_weights(self.kernel, self.degree, float(self.ridge), request.x, mass, windows):

@@ -7,7 +7,7 @@ l_i = K_i beta' b_i. So the fit is beta' sum K_i b_i y_i, and its variance beta'
 import numpy as np
 
 from kreg_sim.arrays import Floats, Ints
-from kreg_sim.compiled import LANES, compiled, inlined, item, load, magnitude, splat, store
+from kreg_sim.compiled import LANES, compiled, inlined, item, lesser, load, magnitude, splat, store
 from kreg_sim.smoothing.sums.request import EPSILON
 
 
@@ -42,13 +42,13 @@ def _solve(
     zero, one = splat(0.0), splat(1.0)
     for fit in range(0, fits, LANES):
         weight = load(sums, fit)
-        error, softness = load(sums, (len(sums) - 1) * fits + fit), zero
+        softness = least = zero
         for i in range(terms):
             value = zero
             for j in range(i + 1):
                 value = load(sums, item(products, i * terms + j) * fits + fit)
                 if i == j:
-                    error += splat(EPSILON) * magnitude(value)
+                    least = lesser(least, zero - magnitude(value))
                     if len(penalties):
                         value += weight * load(penalties, i * fits + fit)
                 for k in range(j):
@@ -88,4 +88,5 @@ def _solve(
             doubt += ratio * ratio
         for line in range(responses + len(variance_rows), len(out) - 1):
             store(out, line * fits + fit, load(beta, (line - responses - len(variance_rows)) * LANES))
+        error = load(sums, (len(sums) - 1) * fits + fit) - splat(2 * EPSILON) * least
         store(out, (len(out) - 1) * fits + fit, error * error * doubt)

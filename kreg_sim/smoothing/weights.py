@@ -31,6 +31,7 @@ class Windows:
     queries: Floats  # (fits, p)
     bandwidths: Floats
     left_out: Ints  # an observation to skip, or -1
+    lone_nearest: Ints  # the nearest observation where it is known to have no tie, or -1
     # If given, each bandwidth is the distance to this neighbour, and farther points are left out.
     neighbours: int | None = None
 
@@ -80,8 +81,8 @@ def local_weights(
         starts = np.zeros(min(count - first, capacity) + 1, np.int64)
         points, u, nearest = np.empty(capacity, np.int64), np.empty(capacity), np.empty(capacity)
         done = _gather(
-            x, order, windows.sets, windows.queries, windows.bandwidths, windows.left_out, radius, tail,
-            first, starts, points, u, nearest,
+            x, order, windows.sets, windows.queries, windows.bandwidths, windows.left_out, windows.lone_nearest,
+            radius, tail, first, starts, points, u, nearest,
         )  # fmt: skip
         fits, size = slice(first, first + done), starts[done]
         starts, points = starts[: done + 1], points[:size]
@@ -107,20 +108,29 @@ def _tie_shares(u: Floats, starts: Ints, neighbours: int) -> Floats:
 
 @compiled
 def _gather(
-    x: Floats, order: Ints, sets: Ints, queries: Floats, bandwidths: Floats, left_out: Ints, radius: float,
-    tail: float, first: int, starts: Ints, points: Ints, u: Floats, nearest: Floats,
+    x: Floats, order: Ints, sets: Ints, queries: Floats, bandwidths: Floats, left_out: Ints, lone: Ints,
+    radius: float, tail: float, first: int, starts: Ints, points: Ints, u: Floats, nearest: Floats,
 ) -> int:  # fmt: skip
     """List each window's observations, always with the nearest, while there is room. Returns the fits done."""
     _, p, n = x.shape
     squares, near = np.empty(n), np.empty(n, np.int64)
     size = count = middle = 0
-    least = reach = 0.0
+    least, scanned = 0.0, False
     for done in range(len(starts) - 1):
         if size + n > len(points):
             return done
         fit = first + done
         index, h, skipped = sets[fit], bandwidths[fit], left_out[fit]
-        narrower = p > 1 and done > 0 and index == sets[fit - 1] and h <= bandwidths[fit - 1]
+        if lone[fit] >= 0:
+            square = 0.0
+            for axis in range(p):
+                square += (x[index, axis, lone[fit]] - queries[fit, axis]) ** 2
+            if square > (radius * h * (1 + TIE)) ** 2:
+                points[size], u[size], nearest[size] = lone[fit], np.sqrt(square) / h, np.sqrt(square) / h
+                starts[done + 1] = size = size + 1
+                scanned = False
+                continue
+        narrower = p > 1 and scanned and index == sets[fit - 1] and h <= bandwidths[fit - 1]
         narrower = narrower and skipped == left_out[fit - 1]
         for axis in range(p):
             narrower = narrower and queries[fit, axis] == queries[fit - 1, axis]
@@ -137,6 +147,7 @@ def _gather(
                     least = min(least, abs(x[index, 0, order[index, rank]] - queries[fit, 0]))
         elif not narrower:
             least = np.sqrt(squared_distances(x[index], queries[fit], skipped, squares))
+        scanned = True
         reach = max(radius * h, least * (1 + TIE) + tail * h)
         if p == 1:
             for step in (-1, 1):

@@ -12,6 +12,8 @@ from kreg_sim.smoothing.kernels import CompactKernel
 from kreg_sim.smoothing.sums.frames import frames_for
 from kreg_sim.smoothing.sums.request import Request, Sums
 
+_BLOCKS_A_PASS = 3
+
 
 def prefix_sums(request: Request) -> Sums:
     kernel = request.kernel
@@ -33,15 +35,17 @@ def prefix_sums(request: Request) -> Sums:
         kinds,
     )
     row_blocks = -(-(frames.lengths[rows[:, 0]] + rows[:, 2]) // LANES)
-    blocks = np.zeros(request.columns.shape[1], np.int64)
-    np.maximum.at(blocks, rows[:, 1], row_blocks)
-    places = LANES * np.cumsum(np.append(0, blocks))
+    widths = np.zeros(request.columns.shape[1], np.int64)
+    np.maximum.at(widths, rows[:, 1], row_blocks)
+    blocks = [(1 + column, order) for column, width in enumerate(widths) for order in range(width)]
+    blocks += [(1, 0)] * (-len(blocks) % _BLOCKS_A_PASS)
+    places = LANES * (np.cumsum(widths) - widths)
     slots, starts = np.empty(len(frames.edges), np.int32), np.empty(min(n, len(frames.edges)) + 2, np.int64)
     _fill(
         packed(request.x[:, 0]), request.columns, frames.edges, frames.ruler, frames.density, frames.ends,
         frames.targets, frames.spans, frames.centres, frames.units, frames.coefficients, frames.gains, rows,
-        row_blocks, places, count * queries, slots, starts, np.empty((n, 1 + len(blocks))),
-        np.empty((len(starts), places[-1])), sums.table,
+        row_blocks, np.array(blocks), places, count * queries, slots, starts, np.empty((n, 1 + len(widths))),
+        np.empty((len(starts), LANES * len(blocks))), sums.table,
     )  # fmt: skip
     sums.subtract_left_out(request)
     return sums
@@ -50,10 +54,10 @@ def prefix_sums(request: Request) -> Sums:
 @compiled
 def _fill(
     x: Floats, columns: Floats, edges: Floats, ruler: Ints, density: float, ends: Ints, targets: Ints, spans: Ints,
-    centres: Floats, units: Floats, coefficients: Floats, gains: Floats, rows: Ints, row_blocks: Ints, places: Ints,
-    set_stride: int, slots: Ints, starts: Ints, dealt: Floats, running: Floats, table: Floats,
+    centres: Floats, units: Floats, coefficients: Floats, gains: Floats, rows: Ints, row_blocks: Ints, blocks: Ints,
+    places: Ints, set_stride: int, slots: Ints, starts: Ints, dealt: Floats, running: Floats, table: Floats,
 ) -> None:  # fmt: skip
-    _, terms, pieces, blocks, windows, _ = coefficients.shape
+    _, terms, pieces, depth, windows, _ = coefficients.shape
     line, segments, bounds = running.shape[1], np.empty(x.shape[1], np.int32), np.empty(ends.shape, np.int64)
     for index in range(len(x)):
         _deal(x[index], columns[index], edges, ruler, density, segments, slots, starts, dealt)
@@ -67,7 +71,7 @@ def _fill(
                 slots[spans[frame, 4]],
                 centres[frame],
                 units[frame],
-                places,
+                blocks,
                 running,
             )
             for piece in range(pieces + 1):
@@ -76,7 +80,7 @@ def _fill(
             at = index * set_stride
             for row in range(len(rows)):
                 for piece in range(pieces):
-                    source = (((rows[row, 0] * terms + rows[row, 2]) * pieces + piece) * blocks) * windows * LANES
+                    source = (((rows[row, 0] * terms + rows[row, 2]) * pieces + piece) * depth) * windows * LANES
                     place, count = places[rows[row, 1]], row_blocks[row]
                     for window in range(first, last):
                         low, high = bounds[piece, window] + place, bounds[piece + 1, window] + place
@@ -110,9 +114,10 @@ def _deal(
                 low, high = (middle + 1, high) if item(edges, middle) <= value else (low, middle)
             low += (item(edges, low) <= value) + (item(edges, min(low + 1, count - 1)) <= value)
         segments[i] = low
+    crowded = n > 8 * count  # Then every segment may as well be a slot.
     for edge in range(count):
-        slots[edge] = 0
-    for i in range(n):
+        slots[edge] = crowded
+    for i in range(0 if crowded else n):
         if segments[i] < count:
             slots[np.uint64(segments[i])] = 1
     used = 0
@@ -122,7 +127,8 @@ def _deal(
     for slot in range(used + 2):
         starts[slot] = 0
     for i in range(n):
-        segments[i] = item(slots, segments[i]) - 1 if segments[i] < count else used
+        if not crowded:
+            segments[i] = item(slots, segments[i]) - 1 if segments[i] < count else used
         starts[np.uint64(segments[i] + 1)] += 1
     position = 0
     for slot in range(1, used + 2):
@@ -144,25 +150,45 @@ def _run_outwards(
     high: int,
     centre: float,
     unit: float,
-    places: Ints,
+    blocks: Ints,
     running: Floats,
 ) -> None:
-    """running[slot - low] = the sums of column * t^k from slot `middle` up to that slot, negative leftwards."""
+    """running[slot - low] = the sums of column * t^k from slot `middle` up to that slot, negative leftwards.
+
+    blocks[b] is (column of `dealt`, k / 4) for the b-th four sums. Three blocks share each pass.
+    """
     width, line = dealt.shape[1], running.shape[1]
-    for column in range(1, width):
-        for place in range(places[column - 1], places[column], LANES):
-            store(running, (middle - low) * line + place, splat(0.0))
-            for step in (1, -1):
-                so_far = splat(0.0)
-                for slot in range(middle, high if step > 0 else low, step):
-                    inside = slot if step > 0 else slot - 1
-                    part, i, stop = splat(0.0), item(starts, inside), item(starts, inside + 1)
-                    while i < stop:
-                        t = (item(dealt, i * width) - centre) * (1 / unit)
-                        square, value, lower = t * t, item(dealt, i * width + column), places[column - 1]
-                        while lower < place:
-                            value, lower = value * (square * square), lower + LANES
-                        part += lanes(1.0, t, square, square * t) * splat(value)
-                        i += 1
-                    so_far += part * splat(float(step))
-                    store(running, (slot + step - low) * line + place, so_far)
+    for b in range(0, len(blocks), _BLOCKS_A_PASS):
+        column_1, column_2, column_3 = blocks[b, 0], blocks[b + 1, 0], blocks[b + 2, 0]
+        order_1, order_2, order_3 = blocks[b, 1], blocks[b + 1, 1], blocks[b + 2, 1]
+        for step in (1, -1):
+            sum_1 = sum_2 = sum_3 = splat(0.0)
+            slot, sign = middle, splat(float(step))
+            while True:
+                at = (slot - low) * line + b * LANES
+                store(running, at, sum_1)
+                store(running, at + LANES, sum_2)
+                store(running, at + 2 * LANES, sum_3)
+                if slot == (high if step > 0 else low):
+                    break
+                part_1 = part_2 = part_3 = splat(0.0)
+                inside = min(slot, slot + step)
+                row, stop = item(starts, inside) * width, item(starts, inside + 1) * width
+                while row < stop:
+                    t = (item(dealt, row) - centre) * (1 / unit)
+                    powers, fourth = lanes(1.0, t, t * t, t * t * t), (t * t) * (t * t)
+                    part_1 += powers * splat(_raised(item(dealt, row + column_1), fourth, order_1))
+                    part_2 += powers * splat(_raised(item(dealt, row + column_2), fourth, order_2))
+                    part_3 += powers * splat(_raised(item(dealt, row + column_3), fourth, order_3))
+                    row += width
+                sum_1, sum_2, sum_3 = sum_1 + sign * part_1, sum_2 + sign * part_2, sum_3 + sign * part_3
+                slot += step
+
+
+@subroutine
+def _raised(value: float, factor: float, times: int) -> float:
+    if times > 0:
+        value *= factor
+        while times > 1:
+            value, times = value * factor, times - 1
+    return value

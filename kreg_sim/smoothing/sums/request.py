@@ -62,6 +62,12 @@ class Request:
         return exact and 2 ** (math.ceil(8 * math.log2(exact)) / 8)
 
     @cached_property
+    def lone_nearest(self) -> Ints:
+        """(sets * queries,): each query's nearest observation, or -1. An engine that comes across one with no
+        tie notes it here, which saves an empty window a second search."""
+        return np.full(len(self.x) * len(self.queries), -1)
+
+    @cached_property
     def units(self) -> Floats:
         """The bandwidth, or the data's extent along an axis if that is less, so that terms are of order one."""
         if self.degree == 0:

@@ -15,17 +15,18 @@ from numpy.polynomial import chebyshev, polynomial
 
 from kreg_sim.arrays import Floats, Ints
 from kreg_sim.compiled import LANES, compiled, inlined, item, lanes, load, splat, store, subroutine
-from kreg_sim.smoothing.kernels import CompactKernel, ExponentialKernel, GaussianKernel, Kernel
+from kreg_sim.smoothing.kernels import TIE, CompactKernel, ExponentialKernel, GaussianKernel, Kernel
 from kreg_sim.smoothing.sums.features import features
 from kreg_sim.smoothing.sums.geometry import fill_features, squared_distances, within
 from kreg_sim.smoothing.sums.request import EPSILON, Request, Sums, runs_within_ratio, whole_lanes
 
 # What a shell's position is measured in.
 _COMPACT, _SQUARE_BEYOND_NEAREST, _DISTANCE = range(3)
+_NONE, _SEVERAL = -1, -2
 _MANTISSA_BITS = 52
 _LOOKUP_SHIFT = _MANTISSA_BITS - 7
 _TILE = 256
-_MOMENTS_AT_ONCE = 2**16
+_MOMENTS_AT_ONCE = 2**17
 
 
 @dataclass(frozen=True)
@@ -67,8 +68,8 @@ def _fill(request: Request, run: slice, sums: Sums) -> None:
         here = slice(start, start + done)
         high = _add_moments(
             request.x, request.columns, request.queries, left_out, unit, plan.recipe, start, nearest[here],
-            shells.kind, shells.power, shells.scale, shells.reach, shells.shift, shells.first, shells.lookup,
-            shells.edges, moments,
+            request.lone_nearest[here], shells.kind, shells.power, shells.scale, shells.reach, shells.shift, shells.first,
+            shells.lookup, shells.edges, moments,
         )  # fmt: skip
         used = moments.reshape(-1, count * width)[:, : high * width]
         for squared, rows, span in plan.spans:
@@ -147,8 +148,8 @@ def _smooth_shells(kernel: Kernel, h: Floats) -> _Shells:
 @compiled
 def _add_moments(
     x: Floats, columns: Floats, queries: Floats, left_out: Ints, unit: float, recipe: Ints, start: int,
-    nearest: Floats, kind: int, power: int, scale: float, reach: float, shift: int, first: int, lookup: Ints,
-    edges: Floats, moments: Floats,
+    nearest: Floats, lone: Ints, kind: int, power: int, scale: float, reach: float, shift: int, first: int,
+    lookup: Ints, edges: Floats, moments: Floats,
 ) -> int:  # fmt: skip
     """Fill moments[feature, view] for the (set, query) views from `start`. Returns how many shells were used."""
     _, p, n = x.shape
@@ -165,10 +166,13 @@ def _add_moments(
         nearest[view] = squared_distances(x[index], queries[q], left_out[q], squares)
         floor = nearest[view] if kind == _SQUARE_BEYOND_NEAREST else 0.0
         count = within(squares, min(floor + reach, 1e300), points)
+        tied, found = nearest[view] * (1 + 4 * TIE), np.int64(_NONE)
         for tile in range(0, count, _TILE):
             some = points[tile : min(tile + _TILE, count)]
             if kind == _COMPACT:
-                _place_by_radius(squares, some, power, scale, shift, first, lookup, edges, t, places)
+                found = _place_by_radius(
+                    squares, some, power, scale, shift, first, lookup, edges, tied, found, t, places
+                )
             else:
                 high = max(high, 1 + _place_by_bits(squares, some, kind, floor, scale, reach, shift, first, t, places))
             if not plain:
@@ -180,16 +184,20 @@ def _add_moments(
                 _scatter(
                     t, places, source[a], source[b], at, feature * stride + view * shell_count * width, stride, moments
                 )
+        lone[view] = found if found >= 0 and tied <= reach else _NONE
     return high
 
 
 @subroutine
 def _place_by_radius(
     squares: Floats, points: Ints, power: int, scale: float, shift: int, first: int, lookup: Ints, edges: Floats,
-    t: Floats, shells: Ints,
-) -> None:  # fmt: skip
+    tied: float, lone: int, t: Floats, shells: Ints,
+) -> int:  # fmt: skip
+    """Returns `lone`, updated to the one point so far whose square is at most `tied`, or to _SEVERAL."""
     for i in range(len(points)):
         square = item(squares, points[i])
+        if square <= tied:
+            lone = points[i] if lone == _NONE else _SEVERAL
         found = item(lookup, max((np.float64(square).view(np.int64) >> shift) - first, 0))
         while square > item(edges, found):
             found += 1
@@ -197,6 +205,7 @@ def _place_by_radius(
     if power != 2:
         for i in range(len(points)):
             t[i] = np.sqrt(t[i]) * (t[i] if power == 3 else 1.0)
+    return lone
 
 
 @subroutine

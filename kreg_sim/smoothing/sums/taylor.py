@@ -15,7 +15,7 @@ from kreg_sim.arrays import Floats, packed
 from kreg_sim.compiled import LANES, compiled, lanes, load, splat, store, total
 
 _ORDER = 20
-_REACH = 10  # cells
+_REACH = 9  # cells
 
 
 def pays(length: float, observations: int, queries: int) -> bool:
