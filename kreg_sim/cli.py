@@ -1,6 +1,7 @@
 """The kreg-sim command. Each subcommand imports what it needs, so that --help is quick."""
 
 import argparse
+import io
 import shlex
 import sys
 from collections.abc import Sequence
@@ -59,6 +60,8 @@ def _parser() -> _Parser:
 def main(argv: Sequence[str] | None = None) -> int:
     words = list(sys.argv[1:] if argv is None else argv)
     parser = _parser()
+    if isinstance(sys.stdout, io.TextIOWrapper):  # A console or pipe may lack symbols such as the square.
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         arguments, later = parser.parse_known_args(words or ["--help"])  # Words may follow options.
         if flags := [word for word in later if word.startswith("-") or arguments.handler is _list]:
@@ -70,7 +73,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         print(f"error: {one_line(error)}", file=sys.stderr)
         return BAD_INPUT
     except BrokenPipeError:  # The reader, such as head, has seen enough.
-        sys.stdout = None  # type: ignore[assignment]
+        sys.stdout = None
         return DONE
     except OSError as error:
         print(f"error: {error}", file=sys.stderr)

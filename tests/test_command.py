@@ -223,6 +223,7 @@ def test_every_shipped_study_runs_at_toy_size(cli, study):
         ("twice.yaml", "duplicate key"),
         ("comma.yaml", "write 0.5 for one number"),
         ("equals.yaml", "with a colon"),
+        ("empty.yaml", "must hold keys and values"),
         ("missing.yaml", "no study file"),
         ("curs", "did you mean 'curse'?"),
         ("--fast", "unknown option --fast"),
@@ -259,7 +260,7 @@ def test_bad_input_gets_one_line_and_no_folder(cli, words, cause):
         "twice.yaml": "n: 5\nn: 6",
         "comma.yaml": "sigma: 0,5",
     }
-    files |= {"equals.yaml": "n=5", "bad.py": BROKEN, "syntax.py": "def f(:"}
+    files |= {"equals.yaml": "n=5", "empty.yaml": "", "bad.py": BROKEN, "syntax.py": "def f(:"}
     for name, text in files.items():
         Path(name).write_text(text)
     status, _, err = cli("run", *words.split())

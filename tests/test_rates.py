@@ -66,6 +66,7 @@ def test_local_linear_constants_in_a_corner_match_plain_integrals():
         (POINT | {"at": 0.25}, 4, 0.15),
         (POINT | {"truth": "exponential", "at": 0, "estimator": "local_linear"}, 4, 0.15),
         (AVERAGE, 3, 0.15),
+        ({"truth": "bump", "n": 20_000, "kernel": "epanechnikov", "bandwidth": "geomspace(0.03,0.08,6)"}, 4, 0.15),
         (AVERAGE | {"at": "interior"}, 4, 0.15),
         (AVERAGE | {"estimator": "local_linear"}, 4, 0.2),
         (AVERAGE | {"truth": "weierstrass"}, 2, 0.15),

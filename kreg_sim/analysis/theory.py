@@ -167,9 +167,12 @@ class Theory:
             slopes += (
                 np.mean((self.truth.function(face + step) - self.truth.function(face - step)) ** 2) / (2 * _STEP) ** 2
             )
-        if slopes <= (1e-5 * size) ** 2:
-            return None
         depths, offsets, squares = boundary_layer(self.kernel, self.p)
+        constant, spread = slopes * float(np.trapezoid(offsets**2, depths)), self.equivalent.second[0, 0]
+        # A truth that is all but flat on the faces has the interior's rate at any h that could be simulated.
+        interior = np.mean(curvature.sum(axis=1) ** 2) * spread**2 / 4
+        if slopes <= (1e-5 * size) ** 2 or constant < interior * 1e-4 / math.sqrt(spread):
+            return None
 
         def bias(h: Floats) -> Floats:
             total = np.zeros(h.shape)
@@ -179,7 +182,7 @@ class Theory:
                 total += h**2 * second * np.interp(depth, depths, squares) / 2
             return total
 
-        return BiasLaw(3, slopes * float(np.trapezoid(offsets**2, depths)), bias)
+        return BiasLaw(3, constant, bias)
 
     def _additive_law(self) -> BiasLaw | None:
         if not (self.truth.additive and self.degree == 1 and self.design.flat) or self.inward.any():

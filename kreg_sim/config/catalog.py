@@ -76,7 +76,7 @@ def read_yaml(path: Path) -> dict[str, Any]:
             content = OmegaConf.to_container(OmegaConf.load(file), resolve=True, throw_on_missing=True)
     except _YAML_ERRORS as error:
         raise _unreadable(path, error) from None
-    if not isinstance(content, dict):
+    if not content or not isinstance(content, dict):
         raise InputError(f"{path} must hold keys and values, such as n: 200")
     return cast("dict[str, Any]", content)
 

@@ -40,7 +40,7 @@ def csv_text(table: pd.DataFrame) -> str:
 
 
 def plain(value: object) -> str:
-    if pd.isna(value):  # type: ignore[call-overload]
+    if pd.isna(value):
         return ""
     if isinstance(value, float):
         return f"{value:.0f}" if 1000 <= abs(value) < 1e7 else f"{value:.3g}"

@@ -148,17 +148,17 @@ def show_plan(study: Study) -> None:
 @contextmanager
 def progress_bar(label: str) -> Iterator[Progress]:
     """A bar on a terminal; elsewhere a line for each fifth of the work."""
-    console = Console(stderr=True)
-    columns = f"Simulating {label}", BarColumn(), TaskProgressColumn(), TimeElapsedColumn(), TimeRemainingColumn()
-    shown = 0
-    with Bar(*columns, console=console, transient=True, disable=not console.is_terminal, refresh_per_second=4) as bar:
-        task = bar.add_task("", total=None)
+    console, shown = Console(stderr=True), 0
+    if not console.is_terminal:
 
-        def update(done: float, total: float) -> None:
+        def print_fifths(done: float, total: float) -> None:
             nonlocal shown
-            bar.update(task, completed=done, total=total)
-            if not console.is_terminal and shown != (fifths := int(5 * done / total + 1e-6)):
-                shown = fifths
+            if shown != (shown := int(5 * done / total + 1e-6)):
                 console.print(f"Simulating {label}: {done / total:.0%}")
 
-        yield update
+        yield print_fifths
+        return
+    columns = f"Simulating {label}", BarColumn(), TaskProgressColumn(), TimeElapsedColumn(), TimeRemainingColumn()
+    with Bar(*columns, console=console, transient=True, refresh_per_second=4) as bar:
+        task = bar.add_task("", total=None)
+        yield lambda done, total: bar.update(task, completed=done, total=total)

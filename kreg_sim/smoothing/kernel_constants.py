@@ -16,7 +16,6 @@ class KernelConstants:
     roughness: float  # R(K), the integral of K^2
     second_moment: float  # mu_2, the integral of u_1^2 K
     mean_distance: float  # the integral of |u| K
-    quadratic_roughness: float  # R of the equivalent kernel of a local quadratic or cubic in the interior
     volume: float  # the integral of shape(|u|)
 
     def canonical_bandwidth(self, p: int) -> float:
@@ -43,6 +42,5 @@ def kernel_constants(kernel: Kernel, p: int) -> KernelConstants:
     radii, weights = radial_rule(kernel, p)
     volume = float(weights @ kernel.shape(radii))
     density = kernel.shape(radii) / volume
-    first, second, fourth = (float(weights @ (density * radii**power)) for power in (1, 2, 4))
-    equivalent = density * (fourth - second * radii**2) / (fourth - second**2)
-    return KernelConstants(float(weights @ density**2), second / p, first, float(weights @ equivalent**2), volume)
+    first, second = (float(weights @ (density * radii**power)) for power in (1, 2))
+    return KernelConstants(float(weights @ density**2), second / p, first, volume)

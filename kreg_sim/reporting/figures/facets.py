@@ -78,7 +78,7 @@ def by_method_or_p(rows: pd.DataFrame) -> pd.DataFrame:
 def levels(rows: pd.DataFrame, x: str) -> Iterator[tuple[pd.DataFrame, Style]]:
     """Each line's rows, in order of x, with its style."""
     for position, line in rows.groupby("position"):
-        yield line.sort_values(x), level_style(int(position)) | {"label": literal(line["level"].iloc[0])}  # type: ignore[call-overload]
+        yield line.sort_values(x), level_style(int(position)) | {"label": literal(line["level"].iloc[0])}
 
 
 def facet_keys(rows: pd.DataFrame, within: Sequence[str]) -> list[str]:

@@ -71,7 +71,7 @@ def _winner_rows(findings: Findings) -> pd.DataFrame:
     table = findings.comparisons
     if _SHARE not in table:
         return table[:0]
-    keys = list(table.columns[: table.columns.get_loc("method")])  # type: ignore[misc]
+    keys = list(table.columns[: table.columns.get_loc("method")])
     # The first row of each condition sets the best method against the runner-up.
     rows = varying(table[table[_SHARE].notna()].drop_duplicates(keys), _SHARE, ("p",))
     order = list(dict.fromkeys(findings.best["method"]))
@@ -109,7 +109,7 @@ def _draw_bars(panel: Panel, rows: pd.DataFrame, findings: Findings) -> None:
     panel.axes("mse", "")
     for name, style, left, hatch in (("bias2", BIAS, 0.0, None), ("variance", VARIANCE, bias2, "//")):
         bars = panel.ax.barh(places, rows[name], 0.6, left, color=style["color"], hatch=hatch, edgecolor="white")
-        panel.legend.setdefault(style["label"], bars[0])  # type: ignore[arg-type]
+        panel.legend.setdefault(style["label"], bars[0])
         for level, value in zip(rows["level"], rows[name], strict=True):
             panel.record(f"{level}, {style['label']}", x=value)
     panel.ax.errorbar(rows["mse"], places, xerr=2 * rows["mse_se"], fmt="none", color=INK, capsize=3)

@@ -144,7 +144,7 @@ def _window_rows(findings: Findings) -> pd.DataFrame:
     rows = rows.drop(columns=[c for c in rows if c.split(".")[0] in ("truth", "sigma")])
     rows = varying(
         rows.drop_duplicates([c for c in rows if c in rows.columns[: rows.columns.get_loc("at") + 1]]), "p", TUNING
-    )  # type: ignore[operator]
+    )
     return with_levels(rows, ["p"], [f"p = {p}" for p in rows["p"]])
 
 

@@ -45,7 +45,7 @@ def _half_to_the(power: float) -> float:
     rest, value = (2.0**52 + 1023 - shifted) - power, 0.0
     for coefficient in _EXP_SERIES:
         value = value * rest + coefficient
-    return value * np.int64(np.float64(shifted).view(np.int64) << 52).view(np.float64)  # type: ignore[return-value]
+    return value * np.int64(np.float64(shifted).view(np.int64) << 52).view(np.float64)
 
 
 @compiled
