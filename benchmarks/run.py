@@ -62,10 +62,10 @@ def gap(a, b):
     return f"differ by {np.max(np.abs(np.subtract(a, b)) / np.max(np.abs(b))):.0e}"
 
 
-def study(keys):
+def study(keys, budget=0.5):
     script = study_script(keys)
     agreement = f"differ by {np.max(np.abs(ours(keys)(2)['mse'].to_numpy() / script(2)[0] - 1)):.0e}"
-    return per_replicate(ours(keys), 0.8), "NumPy", per_replicate(script, 0.2), agreement
+    return per_replicate(ours(keys), budget), "NumPy", per_replicate(script, budget / 3), agreement
 
 
 def sample(n, p, queries=200):
@@ -187,10 +187,18 @@ def command(words, keys=None):
 
 
 for kernel in ("gaussian", "epanechnikov"):
-    job(f"target: study, p=1, n=1000, 30 h, {kernel}", study, {"n": 1000, "kernel": kernel, "bandwidth": LINE})
-    job(f"target: study, p=5, n=2000, 20 h, {kernel}", study, {"n": 2000, "p": 5, "kernel": kernel, "bandwidth": SPACE})
+    job(f"target: study, p=1, n=1000, 30 h, {kernel}", study, {"n": 1000, "kernel": kernel, "bandwidth": LINE}, 2.0)
+    job(
+        f"target: study, p=5, n=2000, 20 h, {kernel}",
+        study,
+        {"n": 2000, "p": 5, "kernel": kernel, "bandwidth": SPACE},
+        2.0,
+    )
 job(
-    "target: study, local linear, p=1, n=1000, 30 h", study, {"n": 1000, "estimator": "local_linear", "bandwidth": LINE}
+    "target: study, local linear, p=1, n=1000, 30 h",
+    study,
+    {"n": 1000, "estimator": "local_linear", "bandwidth": LINE},
+    2.0,
 )
 job("target: four truths and three sigmas", sharing)
 job("target: time to a standard error", time_to_precision)

@@ -82,3 +82,20 @@ def test_cv_picks_the_k_with_the_least_refitted_error():
     order = np.argsort(np.abs(x - x.T), axis=1)[:, 1:]
     errors = [np.mean((y - y[order[:, :k]].mean(axis=1)) ** 2) for k in range(1, 35)]
     assert choose_k(Neighbours(), x, y).value == np.argmin(errors) + 1
+
+
+@pytest.mark.parametrize("degree", [0, 1])
+@pytest.mark.parametrize(("kernel", "p"), [("gaussian", 1), ("epanechnikov", 1), ("epanechnikov", 2)])
+def test_merging_tied_rows_changes_no_score(kernel, p, degree):
+    rng = np.random.default_rng(3)
+    x, y, mass = np.vstack([rng.integers(0, 4, (80, p)), [[1.5] * p]]), rng.normal(size=81), rng.uniform(0.5, 2, 81)
+    smoother, h, order = LocalPolynomial(KERNELS[kernel], degree), np.array([0.3, 0.8, 3]), np.lexsort(x.T)
+    for rule in ("cv", "gcv"):
+        merged = scores(rule, smoother, x[order], y[order], h, mass[order])
+        assert merged == pytest.approx(scores(rule, smoother, x, y, h, mass), rel=1e-9)
+
+
+def test_a_far_outlier_does_not_stretch_the_search():
+    x, y = wave(3000)
+    choice = choose_bandwidth("gcv", NW, np.vstack([x, [1e6]]), np.append(y, 0))
+    assert choice.tried.max() < 5 and choice.value == pytest.approx(choose_bandwidth("gcv", NW, x, y).value, rel=0.02)

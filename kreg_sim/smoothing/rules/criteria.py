@@ -12,6 +12,7 @@ from kreg_sim.arrays import Floats
 from kreg_sim.errors import InputError
 from kreg_sim.smoothing.local_polynomial import LocalPolynomial
 from kreg_sim.smoothing.neighbours import Neighbours
+from kreg_sim.smoothing.rules.binning import Bins
 from kreg_sim.smoothing.rules.plugin import plugin_bandwidth
 from kreg_sim.smoothing.rules.search import Choice, best_position, minimise
 from kreg_sim.smoothing.smoothed import Samples
@@ -36,16 +37,40 @@ def scores(rule: str, smoother: LocalPolynomial, x: Floats, y: Floats, h: Floats
         return np.concatenate([scores(rule, smoother, x, y, half, mass) for half in np.array_split(h, 2)])
     if rule.endswith("-fold"):
         return np.average((y - _out_of_fold(int(rule.split("-")[0]), smoother, x, y, h, mass)) ** 2, 1, mass)
-    smoothed = smoother.smooth(Samples.single(x, y, mass), x, h, leave_out=rule == "cv")
-    mean_square = np.average((y - smoothed.fit[0, 0]) ** 2, 1, mass)
+    fits, own_weights = _fits_at_data(smoother, x, y, h, mass, leave_out=rule == "cv")
+    mean_square = np.average((y - fits) ** 2, 1, mass)
     if rule == "cv":
         return mean_square
-    assert smoothed.leverage is not None
-    df = smoothed.leverage[0] @ (np.ones(n) if mass is None else mass)
+    df = own_weights.sum(axis=1)
     if rule == "gcv":
         return gcv_score(mean_square, df, n)
     with np.errstate(divide="ignore"):
         return np.where(df + 2 < n, np.log(mean_square + rounding_floor(y)) + (n + df) / (n - df - 2), np.inf)
+
+
+def _fits_at_data(
+    smoother: LocalPolynomial, x: Floats, y: Floats, h: Floats, mass: Floats | None, leave_out: bool
+) -> tuple[Floats, Floats]:
+    """(bandwidths, n): the fits and, unless they leave it out, each observation's weight on itself."""
+    is_new = np.append(True, (x[1:] != x[:-1]).any(axis=1))
+    if 2 * is_new.sum() > len(x) or smoother.ridge:
+        smoothed = smoother.smooth(Samples.single(x, y, mass), x, h, leave_out=leave_out)
+        assert smoothed.leverage is not None
+        return smoothed.fit[0, 0], smoothed.leverage[0] if mass is None else smoothed.leverage[0] * mass
+    # Tied rows share one window, which would otherwise be gone through once for each of them.
+    mass, group = np.ones(len(y)) if mass is None else mass, np.cumsum(is_new) - 1
+    ties = Bins(group, x[is_new], np.bincount(group, mass).astype(float))
+    samples = ties.samples(ties.means(mass * y))
+    smoothed = smoother.smooth(samples, ties.centres, h)
+    assert smoothed.leverage is not None
+    fits, own_weights = smoothed.fit[0, 0][:, group], smoothed.leverage[0][:, group] * mass
+    if leave_out:
+        # While a twin stays, the window keeps its degree, and the usual identity holds.
+        alone = (np.bincount(group) == 1)[group]
+        fits = (fits - own_weights * y) / np.where(alone, 1.0, 1 - own_weights)
+        if alone.any():
+            fits[:, alone] = smoother.smooth(samples, ties.centres, h, leave_out=True).fit[0, 0][:, group[alone]]
+    return fits, own_weights
 
 
 def _out_of_fold(folds: int, smoother: LocalPolynomial, x: Floats, y: Floats, h: Floats, mass: Floats | None) -> Floats:
@@ -61,8 +86,8 @@ def _out_of_fold(folds: int, smoother: LocalPolynomial, x: Floats, y: Floats, h:
 
 
 def choose_bandwidth(rule: str, smoother: LocalPolynomial, x: Floats, y: Floats, mass: Floats | None = None) -> Choice:
-    # Sorted rows make folds and blocks independent of the order of the data, and the sums quicker.
-    order = np.argsort(x[:, 0]) if rule in ("cv", "gcv", "aicc") else np.lexsort((y, *x.T))
+    # Sorted rows make folds and blocks independent of the order of the data, and bring ties together.
+    order = np.argsort(x[:, 0]) if x.shape[1] == 1 and rule in ("cv", "gcv", "aicc") else np.lexsort((y, *x.T))
     x, y, mass = x[order], y[order] - np.average(y, weights=mass), None if mass is None else mass[order]
     if rule == "plugin":
         return plugin_bandwidth(smoother, x, y, mass)

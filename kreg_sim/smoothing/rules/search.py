@@ -65,6 +65,10 @@ def minimise(criterion: Callable[[Floats], Floats], kernel: Kernel, x: Floats, f
     jagged = np.isfinite(kernel.radius) and not large
     ratio, zoom = (2.0, 2) if large else (1.15, 6) if jagged else (1.4, 3)
     tried = candidates(kernel, typical_spacing(x, _SPACING_SAMPLE), diameter, p, ratio)
+    # Beside a far outlier, every h much wider than the rest gives them one fit, and is slow to compute well.
+    bulk = float(np.linalg.norm(np.ptp(np.quantile(x, [1e-3, 1 - 1e-3], axis=0, method="inverted_cdf"), axis=0)))
+    if 0 < 20 * bulk < diameter and tried[2] < bulk:
+        tried = tried[tried <= 4 * bulk]
     scores = criterion(tried)
 
     def also_try(more: Floats) -> None:
