@@ -30,7 +30,7 @@ def measured(*words, program=COMMAND, **options):
 
 def kills():
     """Twenty runs, each killed at a random moment and then finished."""
-    words, moments = ["run", *LONG, "replicates=300", "jobs=2", "--out"], random.Random(0)
+    words, moments = ["run", *LONG, "replicates=200", "jobs=2", "--out"], random.Random(0)
     seconds, _ = measured(*words, "whole")
     same = killed = 0
     while killed < 20:
@@ -48,7 +48,7 @@ def kills():
 
 
 def workers():
-    one, two = (measured("run", *LONG, "replicates=6000", f"jobs={jobs}")[0] for jobs in (1, 2))
+    one, two = (measured("run", *LONG, "replicates=5000", f"jobs={jobs}")[0] for jobs in (1, 2))
     print(f"one worker {one:.1f} s, two {two:.1f} s: {one / two:.2f} times as fast")
 
 
@@ -59,7 +59,7 @@ def saving():
     for trial in range(2):
         for out, found in times.items():
             started = time.perf_counter()
-            kreg_sim.run(**keys, replicates=2000, out=out and f"{out}{trial}")
+            kreg_sim.run(**keys, replicates=1500, out=out and f"{out}{trial}")
             found.append(time.perf_counter() - started)
     plain, saved = map(min, times.values())
     print(f"{plain:.1f} s in memory, {saved:.1f} s with a folder: {saved / plain - 1:+.1%}")

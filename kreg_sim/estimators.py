@@ -344,7 +344,7 @@ class AdditiveRegression(_LinearSmoother):
         self._fit, self.intercept_, self.converged_ = BackFit(solution), solution.intercept, solution.converged
         if not solution.converged:
             warnings.warn(
-                "backfitting did not converge; use larger bandwidths, or drop columns that others nearly determine",
+                "backfitting did not converge; use larger bandwidths, transform skewed columns, or drop redundant ones",
                 ConvergenceWarning,
                 stacklevel=2,
             )

@@ -158,3 +158,11 @@ def test_bad_data_are_refused_by_name(estimator, X, y, message):
 @pytest.mark.filterwarnings("ignore::kreg_sim.errors.DegenerateFitWarning")
 def test_one_observation_with_a_fixed_bandwidth_is_its_own_fit(estimator):
     assert estimator(degree=0, bandwidth=1).fit([[1, 2]], [7]).predict([[5, 5]]) == pytest.approx(7)
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+def test_heavy_tailed_columns_get_bandwidths_that_determine_the_components():
+    rng = np.random.default_rng(0)
+    x = rng.lognormal(0, 1.5, (600, 4))
+    model = AdditiveRegression().fit(x, np.sin(np.log(x)).sum(axis=1) + rng.normal(0, 0.3, 600))
+    assert model.converged_ and np.abs(model.components(x)).max() < 10

@@ -24,6 +24,7 @@ from kreg_sim.smoothing.sums.taylor import GaussTransform, pays
 # The residual of the equations, relative to their right-hand side.
 TOLERANCE = 1e-10
 MAX_SWEEPS = 1500
+_LEAST_GAIN = 0.995  # in the residual, for each sweep
 # The total rank up to which weights come from one dense solve.
 DIRECT_RANK = 1500
 _FULL_SIZE = 700  # Up to this n, a smoother's n by n matrix is quicker to apply than its sums.
@@ -205,10 +206,17 @@ def _backfit(operators: Sequence[Operator], y: Floats, sources: Floats) -> tuple
     if len(operators) == 1:
         return first, True
     system = LinearOperator((size, size), lambda f: f - sweep(f.reshape(shape), 0.0, None).ravel(), dtype=float)
-    restart = int(np.clip(_KRYLOV_FLOATS // size, 12, 150))
+    restart, right = int(np.clip(_KRYLOV_FLOATS // size, 12, 500)), first.ravel()
     # Where the components are themselves rounding error, no relative tolerance can be met.
     floor = 1e-3 * TOLERANCE * np.linalg.norm(y)
-    solution, status = gmres(
-        system, first.ravel(), rtol=TOLERANCE, atol=floor, restart=restart, maxiter=MAX_SWEEPS // restart
-    )
-    return solution.reshape(shape), status == 0
+    solution, residual = np.zeros(size), np.linalg.norm(right)
+    for _ in range(MAX_SWEEPS // restart):
+        trial, status = gmres(system, right, solution, rtol=TOLERANCE, atol=floor, restart=restart, maxiter=1)
+        if status == 0:
+            return trial.reshape(shape), True
+        # Points that are isolated in two columns make the equations singular, and more sweeps only do harm.
+        before, residual = residual, np.linalg.norm(right - system @ trial)
+        if residual > before * _LEAST_GAIN**restart:
+            break
+        solution = trial
+    return (solution.reshape(shape) if solution.any() else first), False

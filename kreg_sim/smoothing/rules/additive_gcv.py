@@ -4,6 +4,9 @@ Backfitting sweeps choose each column's bandwidth in turn, given the other compo
 columns, so the choice is near the minimum of the exact criterion, not at it; the final fit is exact.
 """
 
+from dataclasses import replace
+from functools import reduce
+
 import numpy as np
 
 from kreg_sim.arrays import Floats
@@ -60,7 +63,35 @@ def choose_additive_bandwidths(
         if sweep and not scores[best] < previous * (1 - _SETTLED) - floor:
             break
         previous = scores[best]
-    return list(map(_refined, grids, curves, positions))
+    return _identifiable(list(map(_refined, grids, curves, positions)), smoother, x)
+
+
+def _identifiable(choices: list[Choice], smoother: LocalPolynomial, x: Floats) -> list[Choice]:
+    """Widen bandwidths until no observation is isolated in two columns.
+
+    Both components would then pass through it, in shares that nothing determines, and the fit would blow up.
+    """
+    h, count = np.array([choice.value for choice in choices]), smoother.degree + 1
+    if len(h) == 1 or len(x) <= count:
+        return choices
+    order = np.argsort(x.T, axis=1)
+    ranked = np.pad(np.take_along_axis(x.T, order, 1), ((0, 0), (count, count)))
+    ranked[:, :count], ranked[:, -count:] = -np.inf, np.inf
+    middle = ranked[:, count:-count]
+    # The distance to the neighbour that gives a local polynomial more points than it can pass through.
+    sides = (
+        np.maximum(middle - ranked[:, s : s + len(x)], ranked[:, s + count :][:, : len(x)] - middle)
+        for s in range(count + 1)
+    )
+    needed = np.empty(middle.shape)
+    np.put_along_axis(
+        needed, order, reduce(np.minimum, sides) * (1.2 if np.isfinite(smoother.kernel.radius) else 0.5), 1
+    )
+    needed[(needed / h[:, None]).argmax(axis=0), np.arange(len(x))] = 0
+    return [
+        replace(c, value=float(least), limit="lower") if least > c.value else c
+        for c, least in zip(choices, needed.max(axis=1), strict=True)
+    ]
 
 
 def _refined(grid: Floats, scores: Floats, best: int) -> Choice:
