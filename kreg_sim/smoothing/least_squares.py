@@ -8,10 +8,10 @@ from kreg_sim.smoothing.smoothed import Samples, Smoothed
 
 def least_squares(samples: Samples, queries: Floats) -> Smoothed:
     """One tuning. Collinear columns take the shortest solution and count as degenerate."""
-    n = samples.x.shape[1]
-    by_axis = np.ascontiguousarray(samples.x.swapaxes(1, 2))
-    centre = by_axis.mean(axis=2, keepdims=True)
-    rows = np.concatenate([np.ones_like(by_axis[:, :1]), by_axis - centre], axis=1)
+    sets, n, p = samples.x.shape
+    centre, rows = (np.full(n, 1 / n) @ samples.x)[:, :, None], np.empty((sets, p + 1, n))
+    rows[:, 0] = 1.0
+    np.subtract(samples.x.swapaxes(1, 2), centre, out=rows[:, 1:])
     at = np.concatenate([np.ones((len(rows), 1, len(queries))), queries.T - centre], axis=1)
     gram = rows @ rows.swapaxes(1, 2)
     spread = np.sqrt(np.einsum("sii->si", gram))[:, :, None]

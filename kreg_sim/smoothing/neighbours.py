@@ -105,22 +105,23 @@ def _walk(
 
 @compiled
 def _scan(x: Floats, queries: Floats, start: int, leave_out: bool, distances: Floats, points: Ints) -> None:
-    """Keep what lies within a guessed radius, deal it into even bins of squared distance, and finish by insertion."""
+    """Keep what lies within a radius that holds k, deal it into even bins of distance, and finish by insertion."""
     n, k = x.shape[1], distances.shape[1]
     squares, near, ranked, keys = np.empty(n), np.empty(n, np.int64), np.empty(n, np.int64), np.empty(n)
-    filled, limit = np.empty(2 * n + 2, np.int64), 0.0
+    filled, classes = np.empty(2 * n + 2, np.int64), max(k, 16) if n >= 4 * max(k, 16) else n
     for q in range(len(distances)):
         least = squared_distances(x, queries[start + q], start + q if leave_out else -1, squares)
-        limit, growth = max(limit, least), 1 + 1 / len(x)
+        # The k-th nearest is no farther than the farthest of the nearest in each of k classes.
+        for j in range(classes):
+            keys[j] = squares[j]
+        for row in range(classes, n - classes + 1, classes):
+            others = squares[row : row + classes]
+            for j in range(classes):
+                keys[j] = others[j] if others[j] < keys[j] else keys[j]
+        limit = least
+        for j in range(classes):
+            limit = max(limit, keys[j] if keys[j] < np.inf else 0.0)
         count = within(squares, limit, near)
-        while count < k:
-            limit, growth = min(max(limit * growth, 1e-300), 1e300), growth**1.5
-            count = within(squares, limit, near)
-        while count > 4 * k:  # Far too many: halve the limit for as long as that leaves enough.
-            fewer = within(squares, (limit + least) / 2, ranked)
-            if fewer < k or (limit + least) / 2 >= limit:
-                break
-            limit, count, near, ranked = (limit + least) / 2, fewer, ranked, near
         density = min(2 * count / (limit - least), 1e300)
         for place in range(2 * count + 2):
             filled[place] = 0
@@ -140,7 +141,6 @@ def _scan(x: Floats, queries: Floats, start: int, leave_out: bool, distances: Fl
             keys[place], ranked[place] = key, point
         for i in range(k):
             distances[q, i], points[q, i] = np.sqrt(keys[i]), ranked[i]
-        limit = keys[k - 1] * (1 + 1 / len(x))
 
 
 @compiled

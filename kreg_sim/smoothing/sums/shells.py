@@ -68,8 +68,8 @@ def _fill(request: Request, run: slice, sums: Sums) -> None:
         here = slice(start, start + done)
         high = _add_moments(
             request.x, request.columns, request.queries, left_out, unit, plan.recipe, start, nearest[here],
-            request.lone_nearest[here], shells.kind, shells.power, shells.scale, shells.reach, shells.shift, shells.first,
-            shells.lookup, shells.edges, moments,
+            request.lone_nearest[here], shells.kind, shells.power, shells.scale, shells.reach, shells.shift,
+            shells.first, shells.lookup, shells.edges, moments,
         )  # fmt: skip
         used = moments.reshape(-1, count * width)[:, : high * width]
         for squared, rows, span in plan.spans:
