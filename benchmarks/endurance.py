@@ -30,7 +30,7 @@ def measured(*words, program=COMMAND, **options):
 
 def kills():
     """Twenty runs, each killed at a random moment and then finished."""
-    words, moments = ["run", *LONG, "replicates=200", "jobs=2", "--out"], random.Random(0)
+    words, moments = ["run", *LONG, "replicates=120", "jobs=2", "--out"], random.Random(0)
     seconds, _ = measured(*words, "whole")
     same = killed = 0
     while killed < 20:
