@@ -9,7 +9,7 @@ demo: .venv/.installed
 		kernel=gaussian,epanechnikov,box 'bandwidth=geomspace(0.01,0.5,25)' replicates=200
 
 test: lint
-	$(BIN)/pytest -q -n auto --dist worksteal
+	OMP_NUM_THREADS=1 $(BIN)/pytest -q -n auto --dist worksteal
 
 lint: .venv/.test
 	$(BIN)/ruff check .
@@ -30,5 +30,5 @@ benchmarks: .venv/.benchmarks
 
 .venv/.test .venv/.benchmarks: .venv/.%: pyproject.toml
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet --editable ".[$*]"
+	$(BIN)/pip install --quiet --no-compile --editable ".[$*]"
 	touch $@ .venv/.installed

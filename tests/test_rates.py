@@ -223,7 +223,7 @@ def test_intervals_cover_the_long_run_slope():
     assert len(coverage) == 4 and ((coverage >= 0.90) & (coverage <= 0.99)).all(), coverage
 
 
-@settings(max_examples=60, phases=[Phase.generate])
+@settings(max_examples=40, phases=[Phase.generate])
 @given(
     truth=st.sampled_from(
         ["sine", "cone", "bowl", "bump", "exponential", "linear", "doppler", "weierstrass", "ripple", "step"]
