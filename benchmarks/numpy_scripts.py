@@ -8,7 +8,10 @@ from scipy.spatial.distance import cdist
 
 from kreg_sim.config.build import build_study
 from kreg_sim.simulation import parts
-from kreg_sim.simulation.draws import DESIGN, FRESH_NOISE, NOISE, Streams
+from kreg_sim.simulation.blocks import plan_blocks
+from kreg_sim.simulation.draws import DESIGN, FRESH_NOISE, NOISE
+from kreg_sim.simulation.jobs import Job
+from kreg_sim.simulation.sets import set_of
 
 EXPONENTS = {"epanechnikov": 1, "biweight": 2, "triweight": 3, "triangular": 1, "tricube": 3}
 
@@ -143,18 +146,20 @@ def study_script(keys):
     cell, tunings = study.cells[0], np.array([cell.tuning for cell in study.cells])
     design, noise = parts.design_of(cell.design), parts.noise_of(cell.noise)
     truth = parts.truth_of(cell.truth, cell.design, cell.p).function
-    queries, streams = (
-        parts.query_points(cell.design, cell.p, cell.at, study.queries),
-        Streams(study.seed, cell.n, cell.p),
-    )
+    job = Job.of(plan_blocks(study)[0], study)
+    streams = job.streams
     kernel = cell.kernel and (cell.kernel.function or cell.kernel.name)
     polynomials = Polynomials(cell.p, {"local_linear": 1, "local_quadratic": 2}.get(cell.estimator.name, 0))
-    sampled, target = study.sample_noise or cell.selector, truth(queries)
+    sampled = study.sample_noise or cell.selector
 
     def run(replicates):
-        errors, squares, spreads, tests = np.zeros((4, len(tunings), len(queries)))
-        averages = []
+        """The script measures the averages alone, and makes no pointwise table."""
+        errors, squares, spreads, tests = np.zeros((4, len(tunings), job.drawn_points or 1))
+        averages, current = [], None
         for replicate in range(replicates):
+            if current != (current := set_of(replicate).number):
+                queries, weights = job.region.draw(streams.for_points(current))
+                target = truth(queries)
             x = design.draw(streams.generator(replicate, DESIGN), cell.n, cell.p)
             y = truth(x) + (cell.sigma * noise.draw(streams.generator(replicate, NOISE), x) if sampled else 0)
             if cell.estimator.name == "knn":
@@ -172,7 +177,7 @@ def study_script(keys):
             errors += fits
             squares += fits**2
             spreads += spread
-            averages.append(np.mean(fits**2 + cell.sigma**2 * spread, axis=1))
+            averages.append((fits**2 + cell.sigma**2 * spread) @ weights)
             if sampled:
                 tests += (fits - cell.sigma * noise.draw(streams.generator(replicate, FRESH_NOISE), queries)) ** 2
         return np.mean(averages, axis=0), np.std(averages, axis=0)

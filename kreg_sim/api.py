@@ -16,8 +16,8 @@ from kreg_sim.result import Result
 from kreg_sim.simulation.blocks import members_of, plan_blocks
 from kreg_sim.simulation.draws import replicate_columns
 from kreg_sim.simulation.extension import extended_blocks
+from kreg_sim.simulation.jobs import Job
 from kreg_sim.simulation.preflight import estimate, try_own_functions
-from kreg_sim.simulation.replicates import Job
 from kreg_sim.simulation.runner import Progress, check_saved, simulate_study
 from kreg_sim.simulation.stores import MemoryStore, Store
 from kreg_sim.simulation.study import Study
@@ -53,7 +53,11 @@ def run_study(
             started = time.perf_counter()
             simulate_study(study, jobs, store, client, progress)
             about["seconds"] = {"simulation": round(time.perf_counter() - started, 3)}
-            return Result.of_blocks(study, blocks, store, about)
+            result = Result.of_blocks(study, blocks, store, about)
+            if any(cell.truth.is_own for cell in study.cells):
+                # These tables call the function, which may have changed by the time that they are asked for.
+                _ = result.rates, result.required_n
+            return result
 
         if out is None:
             return simulate(MemoryStore())
@@ -90,7 +94,7 @@ def load(path: str | Path) -> Result:
         result = Result(study, folder.read_measurements(study), folder.pointwise_reader(), about, blocks, folder.store)
         vars(result).update({name: folder.read_table(name) for name in DERIVED})
     else:
-        usable = [block for block in blocks if (saved := folder.store.get(block)) and (saved.count > 1 or block.exact)]
+        usable = [block for block in blocks if (saved := folder.store.get(block)) and (saved.count > 1 or block.fixed)]
         positions = sorted(position for members in members_of(study, usable) for position in members.positions)
         if not positions:
             raise InputError(f"{folder.path} holds no results yet")

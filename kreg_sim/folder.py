@@ -1,4 +1,4 @@
-"""A result folder on disk. docs/folders.md gives the format; nothing in it is code or a pickle."""
+"""A result folder on disk. docs/long-runs.md gives the format; nothing in it is code or a pickle."""
 
 import json
 import platform
@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from datetime import datetime
+from functools import cached_property
 from importlib import import_module
 from itertools import count
 from pathlib import Path
@@ -18,6 +19,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from filelock import FileLock, Timeout
 
+from kreg_sim import migrations
 from kreg_sim.analysis.findings import DERIVED, Findings
 from kreg_sim.analysis.tables import Measurements, key_columns, labelled
 from kreg_sim.errors import InputError, one_line
@@ -27,7 +29,7 @@ from kreg_sim.simulation.codec import decode_plan, encode_plan
 from kreg_sim.simulation.stores import PARTIAL, FolderStore, replacing
 from kreg_sim.simulation.study import Study
 
-FORMAT = 1
+FORMAT = 2
 _LOCK = ".kreg-sim.lock"
 # What a folder may hold and still count as empty.
 LITTER = {_LOCK, f"run.json{PARTIAL}", ".DS_Store", "Thumbs.db", "desktop.ini"}
@@ -69,7 +71,14 @@ class Folder:
     def __init__(self, path: str | Path) -> None:
         self.path = Path(path).expanduser()
         self.data = self.path / "data"
-        self.store = FolderStore(self.data / "blocks")
+
+    @property
+    def is_of_format_1(self) -> bool:
+        return (self.path / "run.json").is_file() and self.read_about()["format_version"] == 1
+
+    @cached_property
+    def store(self) -> FolderStore:
+        return (migrations.StoreOf1 if self.is_of_format_1 else FolderStore)(self.data / "blocks")
 
     @contextmanager
     def _reading(self, name: str) -> Iterator[Path]:
@@ -95,7 +104,7 @@ class Folder:
             about = json.loads(path.read_bytes())
             if about.get("program") != "kreg_sim":
                 raise InputError(f"{self.path} is not a result folder: its run.json is not kreg_sim's")
-            if about["format_version"] != FORMAT:
+            if about["format_version"] > FORMAT:
                 raise InputError(
                     f"{self.path} has format version {about['format_version']}, newer than {FORMAT}; "
                     "upgrade kreg_sim to read it"
@@ -133,11 +142,12 @@ class Folder:
 
     def read_plan(self) -> tuple[Study, list[Block]]:
         with self._reading("data/plan.json") as path:
-            return decode_plan(json.loads(path.read_bytes()))
+            plan = json.loads(path.read_bytes())
+            return decode_plan(migrations.plan_from_1(plan) if self.is_of_format_1 else plan)
 
     def begin(self, study: Study, blocks: list[Block], about: dict[str, Any]) -> None:
         """run.json goes first: it marks the folder as ours, and its tables as not yet current."""
-        self.write_about(about | {"status": "running"})
+        self.write_about(about | {"status": "running", "format_version": FORMAT})
         self.write_text("data/plan.json", json.dumps(encode_plan(replace(study, cluster=None), blocks)))
         self.write_text("config.yaml", study.config)
 
@@ -149,8 +159,10 @@ class Folder:
         for name, table in tables.items():
             with replacing(self.data / f"{name}.parquet") as path:
                 table.to_parquet(path, index=False, write_page_checksum=True)
-        with replacing(self.data / "left_out.npz") as path, path.open("wb") as file:
-            np.savez(file, left_out=findings.measurements.left_out, paired_mse=findings.measurements.paired_mse)
+        with replacing(self.data / "estimates.npz") as path, path.open("wb") as file:
+            np.savez_compressed(
+                file, estimates=findings.measurements.estimates, paired_mse=findings.measurements.paired_mse
+            )
         readable = {"summary": summary} | {name: getattr(findings, name) for name in (*DERIVED, "failures", "skipped")}
         for name, table in readable.items():
             if len(table) or name in _ALWAYS_WRITTEN:
@@ -164,8 +176,15 @@ class Folder:
             )
             first = next(pieces)
             repeating = [*key_columns(summary), "cell", "query"]
+            numbers = [name for name in first.schema.names if name not in repeating]
             with pq.ParquetWriter(
-                path, first.schema, use_dictionary=repeating, write_statistics=["cell"], write_page_checksum=True
+                path,
+                first.schema,
+                compression="zstd",
+                use_dictionary=repeating,
+                use_byte_stream_split=numbers,
+                write_statistics=["cell"],
+                write_page_checksum=True,
             ) as writer:
                 writer.write_table(first)
                 for piece in pieces:
@@ -176,14 +195,15 @@ class Folder:
             return pq.ParquetFile(path, page_checksum_verification=True).read().to_pandas()
 
     def read_measurements(self, study: Study) -> Measurements:
-        with self._reading("data/left_out.npz") as path, np.load(path, allow_pickle=False) as file:
-            left_out, paired_mse = file["left_out"], file["paired_mse"]
-        measurements = Measurements(
-            left_out=left_out, paired_mse=paired_mse, **{name: self.read_table(name) for name in _MEASURED}
-        )
-        if not len(study.cells) == len(left_out) == len(measurements.summary):
+        tables = {name: self.read_table(name) for name in _MEASURED}
+        summary = tables["summary"]
+        if len(study.cells) != len(summary):
             raise InputError(f"{self.path} is damaged: its tables and data/plan.json have different cells")
-        return measurements
+        name = "data/left_out.npz" if self.is_of_format_1 else "data/estimates.npz"
+        with self._reading(name) as path, np.load(path, allow_pickle=False) as file:
+            if self.is_of_format_1:
+                return migrations.measurements_from_1(study, tables, file["left_out"], file["paired_mse"])
+            return Measurements(estimates=file["estimates"], paired_mse=file["paired_mse"], **tables)
 
     def pointwise_reader(self) -> Callable[[], Iterator[pd.DataFrame]]:
         """Reads the table's numbers in pieces, whenever it is called, for as long as the file is this one."""

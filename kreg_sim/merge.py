@@ -56,7 +56,7 @@ def merge(results: Sequence[Result], command: str) -> Result:
     keys = label_frame([cells[row].labels() for row in rows]).assign(bandwidth=summary["bandwidth"], k=summary["k"])
     measurements = Measurements(
         pd.concat([keys, summary.drop(columns=[*key_columns(summary), "precise"], errors="ignore")], axis=1),
-        np.concatenate([result.measurements.left_out for result in results])[rows],
+        np.concatenate([result.measurements.estimates for result in results])[rows],
         np.concatenate([result.measurements.paired_mse for result in results])[rows],
         *map(joined, ("failures", "choices", "curves")),
     )
@@ -69,6 +69,7 @@ def merge(results: Sequence[Result], command: str) -> Result:
         skipped=tuple(dict.fromkeys(entry for study in studies for entry in study.skipped)),
         checks=tuple(checks.values()),
         precision=None,
+        unused_keys=(),
         config=_merged_config([study.config for study in studies]),
     )
     about = new_about(command) | {"merged": [str(result.folder) for result in results]}

@@ -11,7 +11,7 @@ import pandas as pd
 from kreg_sim.analysis.findings import DERIVED, Findings
 from kreg_sim.analysis.tables import Measurements, measure, pointwise_numbers
 from kreg_sim.errors import InputError, unknown
-from kreg_sim.folder import Folder
+from kreg_sim.folder import FORMAT, Folder
 from kreg_sim.reporting import exports
 from kreg_sim.simulation.blocks import Block
 from kreg_sim.simulation.draws import replicate_columns
@@ -82,8 +82,8 @@ class Result(Findings):
             if not folder.has_plan():
                 folder.begin(self.study, self.blocks, self.about)
                 for block in self.blocks:
-                    if moments := self.store.get(block, extendable=True):
-                        folder.store.put(block, moments)
+                    if tally := self.store.get(block):
+                        folder.store.put(block, tally)
                 self.finish(folder)
                 return folder.path
             saved, _ = folder.read_plan()
@@ -103,6 +103,7 @@ class Result(Findings):
         started = time.perf_counter()
         folder.write_tables(self)
         self.about["status"] = "running" if "unfinished" in self.about else "complete"
+        self.about["format_version"] = FORMAT
         self.about.setdefault("seconds", {})["tables"] = round(time.perf_counter() - started, 3)
         folder.write_about(self.about)
         self.folder = folder.path

@@ -1,6 +1,5 @@
 """Methods side by side, each at its best tuning. They saw the same draws, so differences are paired."""
 
-import math
 from collections.abc import Sequence
 from itertools import combinations
 from typing import Any
@@ -8,20 +7,26 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from kreg_sim.analysis.best import Best, with_left_out
+from kreg_sim.analysis.best import Best
 from kreg_sim.analysis.tables import Measurements, label_frame
 from kreg_sim.arrays import Floats
-from kreg_sim.simulation.decomposition import jackknife_error
+from kreg_sim.simulation.jackknife import margin, standard_error
 from kreg_sim.simulation.study import Cell, Study, describe, grouped
 
 _METHOD_KEYS = ("estimator", "kernel", "selector", "bandwidth", "k")
 # With more methods than this, each is compared with the winner alone.
 _ALL_PAIRS = 10
-# An error that falls more slowly than this in n is taken to be at its floor.
-_FLOOR_SLOPE = -0.05
+_COMPARISON = (
+    "method", "other", "mse", "other_mse", "difference", "difference_se", "ratio", "ratio_se", "winner", "on_edge",
+    "note",
+)  # fmt: skip
+_SELECTION = (
+    "chosen", "chosen_low", "chosen_high", "at_limit", "mse", "mse_se", "best_fixed", "best_fixed_mse", "loss",
+    "loss_se", "ratio", "ratio_se", "cell",
+)  # fmt: skip
 
 
-def _without(cell: Cell, keys: Sequence[str]) -> dict[str, Any]:
+def labels_without(cell: Cell, keys: Sequence[str]) -> dict[str, Any]:
     return {key: value for key, value in cell.labels().items() if key.split(".")[0] not in keys}
 
 
@@ -45,140 +50,59 @@ def method_names(cells: Sequence[Cell]) -> list[str]:
     return names
 
 
-def _paired(measurements: Measurements, mse: Floats, a: int, b: int) -> list[float]:
+def _paired(mse: Floats, other: Floats) -> dict[str, float]:
     """The difference of two cells' mse and their ratio, each with its standard error."""
-    replicates = int(measurements.summary["replicates"].to_numpy()[[a, b]].max())
     with np.errstate(all="ignore"):
-        difference, ratio = mse[a] - mse[b], mse[a] / mse[b]
-        return [
-            difference[0],
-            float(jackknife_error(difference[1:], replicates)),
-            ratio[0],
-            float(jackknife_error(ratio[1:], replicates)),
-        ]
+        difference, ratio = mse - other, mse / other
+        return {
+            "difference": difference[0],
+            "difference_se": float(standard_error(difference)),
+            "ratio": ratio[0],
+            "ratio_se": float(standard_error(ratio)),
+        }
+
+
+def _table(labels: list[dict[str, Any]], rows: list[dict[str, Any]], columns: Sequence[str]) -> pd.DataFrame:
+    return pd.concat([label_frame(labels, ()), pd.DataFrame(rows, columns=columns)], axis=1)
 
 
 def comparison_table(study: Study, measurements: Measurements, bests: Sequence[Best]) -> pd.DataFrame:
-    mse, cells = with_left_out(measurements, "mse"), [study.cells[best.position] for best in bests]
+    cells, positions = [study.cells[best.position] for best in bests], [best.position for best in bests]
+    mse, freedom = measurements.of("mse")[positions], measurements.summary["error_df"].to_numpy()[positions]
     names, labels, rows = method_names(cells), [], []
     for group in grouped(cells, lambda c: (c.truth, c.design, c.noise, c.sigma, c.n, c.p, c.at)).values():
-        ranked = sorted(group, key=lambda i: np.nan_to_num(mse[bests[i].position, 0], nan=np.inf))
+        ranked = sorted(group, key=lambda i: np.nan_to_num(mse[i, 0], nan=np.inf))
         for i, j in combinations(ranked, 2) if len(group) <= _ALL_PAIRS else ((ranked[0], j) for j in ranked[1:]):
-            a, b = bests[i].position, bests[j].position
-            difference, error, ratio, ratio_error = _paired(measurements, mse, a, b)
-            winner = names[i] if difference < -2 * error - 1e-9 * mse[b, 0] else None
-            labels.append(_without(cells[i], _METHOD_KEYS))
-            rows.append(
-                [
-                    names[i],
-                    names[j],
-                    mse[a, 0],
-                    mse[b, 0],
-                    difference,
-                    error,
-                    ratio,
-                    ratio_error,
-                    winner,
-                    bests[i].on_edge or bests[j].on_edge,
-                ]
-            )
-    columns = [
-        "method",
-        "other",
-        "mse",
-        "other_mse",
-        "difference",
-        "difference_se",
-        "ratio",
-        "ratio_se",
-        "winner",
-        "on_edge",
-    ]
-    return pd.concat([label_frame(labels, ()), pd.DataFrame(rows, columns=columns)], axis=1)
+            # The first pair names the best of all, which any method that is not yet tuned might overturn.
+            untuned = [names[k] for k in (ranked if [i, j] == ranked[:2] else (i, j)) if bests[k].on_edge]
+            difference = mse[i] - mse[j]
+            is_clear = difference[0] + margin(difference, freedom[[i, j]].min()) < -1e-9 * mse[j, 0]
+            row = {"method": names[i], "other": names[j], "mse": mse[i, 0], "other_mse": mse[j, 0]}
+            row |= _paired(mse[i], mse[j])
+            row |= {"winner": names[i] if is_clear and not untuned else None, "on_edge": bool(untuned)}
+            row["note"] = f"no winner: widen the grid of {' and '.join(untuned)}" if untuned else None
+            labels.append(labels_without(cells[i], _METHOD_KEYS))
+            rows.append(row)
+    return _table(labels, rows, _COMPARISON)
 
 
 def selection_table(study: Study, measurements: Measurements, bests: Sequence[Best]) -> pd.DataFrame:
     """Each rule: what it chose, and what that cost against the best fixed value of the grid on the same noise."""
-    mse, summary, labels, rows = with_left_out(measurements, "mse"), measurements.summary, [], []
-    paired = np.where(np.isnan(measurements.paired_mse), mse, measurements.paired_mse)
+    mse, summary, labels, rows = measurements.of("mse"), measurements.summary, [], []
+    same_noise = np.where(np.isnan(measurements.paired_mse), mse, measurements.paired_mse)
     fixed = {
         study.cells[b.position]._replace(tuning=None): b.position for b in bests if not study.cells[b.position].selector
     }
     for position, cell in enumerate(study.cells):
-        if cell.selector:
-            own, other = summary.iloc[position], fixed.get(cell._replace(tuning=None))
-            against = (
-                [math.nan] * 6
-                if other is None
-                else [study.cells[other].tuning, mse[other, 0], *_paired(measurements, paired, position, other)]
-            )
-            labels.append(cell.labels())
-            rows.append(
-                [
-                    own[cell.tuning_key],
-                    *own[["chosen_low", "chosen_high", "at_limit", "mse", "mse_se"]],
-                    *against,
-                    position,
-                ]
-            )
-    columns = [
-        "chosen",
-        "chosen_low",
-        "chosen_high",
-        "at_limit",
-        "mse",
-        "mse_se",
-        "best_fixed",
-        "best_fixed_mse",
-        "loss",
-        "loss_se",
-        "ratio",
-        "ratio_se",
-        "cell",
-    ]
-    return pd.concat([label_frame(labels, ()), pd.DataFrame(rows, columns=columns)], axis=1)
-
-
-def required_n_table(study: Study, measurements: Measurements, bests: Sequence[Best]) -> pd.DataFrame:
-    """The n at which each method's best mse reaches the target, on the log-log line through the two nearest
-    sample sizes, or beyond them through the last three."""
-    cells, labels, rows = [study.cells[best.position] for best in bests], [], []
-    names, replicates = method_names(cells), int(measurements.summary["replicates"].max())
-    for group in grouped(cells, lambda cell: cell._replace(n=0, tuning=cell.selector)).values():
-        group = sorted((i for i in group if (bests[i].mse > 0).all()), key=lambda i: cells[i].n)
-        if len(group) < 2:
+        if not cell.selector:
             continue
-        log_n, excess = np.log([cells[i].n for i in group]), np.log([bests[i].mse / study.target_mse for i in group])
-        reached = np.flatnonzero(excess[:, 0] <= 0)
-        extrapolated = len(reached) == 0 or reached[0] == 0
-        used = (
-            slice(-3, None)
-            if len(reached) == 0
-            else slice(3)
-            if extrapolated
-            else slice(reached[0] - 1, reached[0] + 1)
-        )
-        slope, intercept = np.polyfit(log_n[used], excess[used], 1)
-        if extrapolated and slope[0] + 2 * jackknife_error(slope[1:], replicates) > _FLOOR_SLOPE:
-            sizes, note = (
-                [math.nan] * 3,
-                "the error does not fall with n" if len(reached) == 0 else "reached at every n",
-            )
-        else:
-            crossing = -intercept / slope
-            margin = 2 * jackknife_error(crossing[1:], replicates)
-            sizes = np.exp(np.clip(crossing[0] + np.array([0, -margin, margin]), 0, 700)).tolist()
-            note = "best tuning on the edge of the grid" if any(bests[i].on_edge for i in group[used]) else ""
-        labels.append(_without(cells[group[0]], ("n", "bandwidth", "k")))
-        rows.append([names[group[0]], study.target_mse, *sizes, bool(extrapolated), slope[0], note or None])
-    columns = [
-        "method",
-        "target_mse",
-        "required_n",
-        "required_n_low",
-        "required_n_high",
-        "extrapolated",
-        "slope",
-        "note",
-    ]
-    return pd.concat([label_frame(labels, ()), pd.DataFrame(rows, columns=columns)], axis=1)
+        own = summary.iloc[position]
+        row = dict(own[["chosen_low", "chosen_high", "at_limit", "mse", "mse_se"]])
+        row |= {"chosen": own[cell.tuning_key], "cell": position}
+        if (other := fixed.get(cell._replace(tuning=None))) is not None:
+            row |= {"best_fixed": study.cells[other].tuning, "best_fixed_mse": mse[other, 0]}
+            paired = _paired(same_noise[position], same_noise[other])
+            row |= {name.replace("difference", "loss"): value for name, value in paired.items()}
+        labels.append(cell.labels())
+        rows.append(row)
+    return _table(labels, rows, _SELECTION)

@@ -6,11 +6,17 @@ from dataclasses import dataclass
 import numpy as np
 
 from kreg_sim.analysis.best import Best, refine
+from kreg_sim.analysis.laws import slope_under
 from kreg_sim.analysis.population import Population, population
 from kreg_sim.analysis.series import Series
 from kreg_sim.analysis.theory import Theory, theory_of
-from kreg_sim.arrays import Floats
+from kreg_sim.arrays import Bools, Floats
 from kreg_sim.simulation.study import Cell, Study
+
+# How far the exact value at infinite n may be from the leading term, as a factor.
+MAX_REMAINDER = 1.2
+# The exact values and the leading terms share these nodes, so most of their error cancels from the ratio.
+_NODES = 200
 
 
 @dataclass(frozen=True)
@@ -19,6 +25,13 @@ class Expectation:
     # For each point of the series, where quadrature can give them:
     exact: Floats | None = None  # the value at this h as n grows, up to a constant factor
     leading: Floats | None = None  # the leading term, on the same scale
+
+    def has_set_in(self, points: int) -> Bools:
+        """Where the leading term is close to the exact value; everywhere, if either is unknown."""
+        if self.exact is None or self.leading is None:
+            return np.ones(points, bool)
+        with np.errstate(all="ignore"):
+            return np.abs(np.log(self.exact / self.leading)) < math.log(MAX_REMAINDER)
 
 
 class Expectations:
@@ -32,10 +45,13 @@ class Expectations:
             if isinstance(cell.tuning, float):
                 self._bandwidths.setdefault(_setting(cell), set()).add(cell.tuning)
 
+    def theory(self, cell: Cell) -> Theory | None:
+        return theory_of(cell, _NODES, run_own_truth=True)
+
     def of(self, series: Series, bests: dict[int, Best]) -> Expectation:
         cells = [self.study.cells[i] for i in series.positions]
         quantity, against, first = series.quantity, series.against, cells[0]
-        if (theory := theory_of(first, self.study.queries)) is None:
+        if (theory := self.theory(first)) is None:
             return Expectation()
         law, d = theory.bias_law, theory.dimension
         if quantity == "variance_noise" and np.isfinite(theory.variance(np.ones(1), 1)).all():
@@ -46,17 +62,17 @@ class Expectations:
                 exact = np.array([1 / cell.n for cell in cells])
                 return Expectation(-1, exact, exact)
             found, h = self._population(theory, cells), _tunings(cells)
-            return Expectation(-d, found.noise if found else None, theory.variance(h, 1).mean(axis=1))
+            return Expectation(
+                -d, found.noise if found else None, theory.variance(h, 1) @ theory.weights if found else None
+            )
         if law is None:
             return Expectation()
+        slope = slope_under(law.exponent, quantity, against, d)
         if quantity == "bias2" and against != "n":
-            found, leading = self._population(theory, cells), theory.bias2(_tunings(cells), first.n).mean(axis=1)
-            slope = law.exponent / (d if against == "k" else 1)
-            return Expectation(slope, found.bias2 if found else None, leading if law.at_queries else None)
+            found, leading = self._population(theory, cells), theory.bias2(_tunings(cells), first.n) @ theory.weights
+            return Expectation(slope, found.bias2 if found else None, leading if found and law.at_queries else None)
         if not quantity.startswith("best"):
             return Expectation()
-        rate = 1 / (law.exponent + d)
-        slope = {"best_bandwidth": -rate, "best_k": law.exponent * rate, "best_mse": -law.exponent * rate}[quantity]
         optima = [self._optimum(theory, bests[i]) for i in series.positions]
         if None in optima:
             return Expectation(slope)

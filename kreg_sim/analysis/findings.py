@@ -6,9 +6,10 @@ from typing import Any
 
 import pandas as pd
 
-from kreg_sim.analysis import comparisons, notes
+from kreg_sim.analysis import bounds, comparisons, notes
 from kreg_sim.analysis.best import Best, best_table, find_best
 from kreg_sim.analysis.rates import RateFitter
+from kreg_sim.analysis.required_n import required_n_table
 from kreg_sim.analysis.tables import Measurements, label_frame, labelled
 from kreg_sim.simulation.study import Study
 
@@ -35,7 +36,7 @@ class Findings:
 
     @cached_property
     def pointwise(self) -> pd.DataFrame:
-        """A row for each cell and query."""
+        """A row for each cell and point. An average is not their mean: it draws points of its own."""
         return self.pointwise_of(range(len(self.study.cells)))
 
     def pointwise_of(self, cells: Sequence[int]) -> pd.DataFrame:
@@ -71,7 +72,7 @@ class Findings:
     @cached_property
     def required_n(self) -> pd.DataFrame:
         """The sample size at which each method reaches `target_mse`."""
-        return comparisons.required_n_table(self.study, self.measurements, self.bests)
+        return required_n_table(self.study, self.measurements, self.bests)
 
     @cached_property
     def failures(self) -> pd.DataFrame:
@@ -93,7 +94,7 @@ class Findings:
 
     @cached_property
     def bound_statements(self) -> list[str]:
-        return notes.bound_statements(self.study, self.measurements.summary)
+        return bounds.bound_statements(self.study, self.measurements.summary)
 
     @property
     def ok(self) -> bool:

@@ -5,15 +5,16 @@ from collections import Counter
 import numpy as np
 import pandas as pd
 
-from kreg_sim.analysis.rates import heavy_tailed, populated
-from kreg_sim.analysis.series import conditions
+from kreg_sim.analysis.rates import heavy_tailed
+from kreg_sim.analysis.tails import EXPLANATIONS, UNRELIABLE
 from kreg_sim.arrays import Bools
 from kreg_sim.simulation.study import Cell, Study, describe
 
-_SHARP = 0.7
+_SMOOTHERS = "nw, the local polynomials and additive"
+_TAKEN_BY = {"k": "estimator=knn", "bandwidth": _SMOOTHERS, "kernel": f"{_SMOOTHERS}; knn has estimator.knn.weights"}
 
 
-def _telling(study: Study) -> set[str]:
+def differing_keys(study: Study) -> set[str]:
     """The keys whose values differ between cells."""
     seen: dict[str, set[object]] = {}
     for cell in study.cells:
@@ -22,18 +23,36 @@ def _telling(study: Study) -> set[str]:
     return {key for key, values in seen.items() if len(values) > 1}
 
 
-def _name(cell: Cell, keys: set[str]) -> str:
+def cell_name(cell: Cell, keys: set[str]) -> str:
     return describe({key: value for key, value in cell.labels().items() if key in keys}) or f"truth={cell.truth.name}"
 
 
+def about_the_keys(study: Study) -> list[str]:
+    """Those that were given to no effect."""
+    estimators = ", ".join(dict.fromkeys(cell.estimator.name for cell in study.cells))
+    notes = [
+        f"{key} is ignored: no estimator in this study ({estimators}) takes it. It is for {_TAKEN_BY[key]}."
+        for key in study.unused_keys
+    ]
+    if study.asks_required_n and len({cell.n for cell in study.cells}) < 2:
+        notes.append("target_mse is ignored: the n that reaches it is found from a sweep of two or more n.")
+    return notes
+
+
 def warnings(study: Study, summary: pd.DataFrame, best: pd.DataFrame, failures: pd.DataFrame) -> list[str]:
-    notes, keys = [], _telling(study)
+    notes, keys = about_the_keys(study), differing_keys(study)
+    if study.fixed_points and not all(isinstance(cell.at, tuple) for cell in study.cells):
+        notes.append(
+            f"This result has format version 1: its averages used {study.queries} fixed points, whose error is not in "
+            "the standard errors and can be far larger. It cannot be extended; for true averages, repeat it with "
+            "kreg-sim run FOLDER --out NEW."
+        )
 
     def note(flags: Bools | pd.Series, what: str) -> None:
         if len(rows := np.flatnonzero(flags)):
             count = "1 cell" if len(rows) == 1 else f"{len(rows):,} cells"
             notes.append(
-                f"{what} ({count}{':' if len(rows) == 1 else ', such as'} {_name(study.cells[rows[0]], keys)})."
+                f"{what} ({count}{':' if len(rows) == 1 else ', such as'} {cell_name(study.cells[rows[0]], keys)})."
             )
 
     if len(failures):
@@ -59,8 +78,14 @@ def warnings(study: Study, summary: pd.DataFrame, best: pd.DataFrame, failures: 
         summary["degenerate"] > 0.01,
         "Over 1% of fits had an empty or singular window, and took the nearest observation or a lower degree",
     )
+    for risk, explanation in EXPLANATIONS.items():
+        note(summary["tail_risk"] == risk, explanation)
     note(
-        heavy_tailed(summary),
+        summary["mse"].notna() & summary["mse_se"].isna(),
+        "Two replicates share one set of points, which gives an average no standard error; use more",
+    )
+    note(
+        heavy_tailed(summary) & ~summary["tail_risk"].isin(UNRELIABLE),
         "A few replicates carry the estimate, so it and its error are unreliable; raise h, "
         "or use the Gaussian kernel or a ridge",
     )
@@ -80,37 +105,3 @@ def warnings(study: Study, summary: pd.DataFrame, best: pd.DataFrame, failures: 
         "test_error - mse is not sigma²: your noise does not have mean 0 and variance 1 there",
     )
     return notes
-
-
-def bound_statements(study: Study, summary: pd.DataFrame) -> list[str]:
-    """Whether bias² <= C1 h² holds where windows are populated, and whether it is sharp."""
-    keys = _telling(study) & {"truth", "p", "at"} | {"truth", "at"}
-    bias2, error, bound, points = (
-        summary[name].to_numpy() for name in ("bias2", "bias2_se", "bias2_bound", "effective_points")
-    )
-    usable = populated(summary) & (bound > 0) & np.isfinite(bias2)
-    found: dict[str, list[tuple[float, float, bool]]] = {}
-    for positions in conditions(study.cells):
-        if rows := [i for i in positions if usable[i]]:
-            # The bound is a limit in n; a window of N points may exceed it by a share of order 1 / N.
-            broken = bias2[rows] - 4 * error[rows] > bound[rows] * (1 + 3 / np.nan_to_num(points[rows], nan=10))
-            ratios = bias2[rows] / bound[rows]
-            found.setdefault(_name(study.cells[rows[0]], keys), []).append(
-                (ratios[0], ratios.max(), bool(broken.any()))
-            )
-    statements = []
-    for name, results in found.items():
-        smallest, largest, broken = np.array(results).T
-        if broken.any():
-            statements.append(
-                f"{name}: the bound bias² ≤ C1 h² is exceeded; bias² reaches {largest.max():.2g} times it."
-            )
-        elif smallest.min() > _SHARP:
-            statements.append(
-                f"{name}: the bound bias² ≤ C1 h² holds, and is sharp: at the smallest h, "
-                f"bias² is {smallest.mean():.0%} of it."
-            )
-        else:
-            share = f"at most {largest.max():.0%}" if largest.max() >= 0.01 else "under 1%"
-            statements.append(f"{name}: the bound bias² ≤ C1 h² holds, but is not sharp: bias² is {share} of it.")
-    return statements

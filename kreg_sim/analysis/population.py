@@ -18,7 +18,7 @@ from kreg_sim.smoothing.kernel_constants import kernel_constants, radial_rule
 from kreg_sim.smoothing.kernels import Kernel
 from kreg_sim.smoothing.monomials import monomials, term_count
 
-_MOST_TERMS, _MOST_QUERIES, _MOST_TUNINGS = 30, 200, 30
+_MOST_TERMS, _MOST_TUNINGS = 30, 30
 
 
 @dataclass(frozen=True)
@@ -49,7 +49,7 @@ def population(theory: Theory, bandwidths: Floats, with_truth: bool) -> Populati
     if theory.family == "additive" or kernel.name == "silverman" or term_count(p, theory.degree) > _MOST_TERMS:
         return None
     is_point = len(theory.queries) == 1
-    queries = theory.queries[:: -(-len(theory.queries) // _MOST_QUERIES)] if p == 1 else theory.queries[:_MOST_QUERIES]
+    queries, weights = theory.queries, theory.weights
     u = _nodes(kernel, p, 2048 if is_point else max(64, 4 * p))
     terms = monomials(p, theory.degree)
     basis = np.ones((len(u), len(terms.parent)))
@@ -72,14 +72,13 @@ def population(theory: Theory, bandwidths: Floats, with_truth: bool) -> Populati
         mass = inside * theory.design.density(x) / len(u)
         inverse = np.linalg.pinv((mass @ products).reshape(-1, basis.shape[1], basis.shape[1]), hermitian=True)
         influence = mass * (inverse[:, 0] @ basis.T) ** 2 * heights / h**p
-        out[1, k] = (influence * theory.noise.variance(x)).sum(axis=1).mean()
+        out[1, k] = weights @ (influence * theory.noise.variance(x)).sum(axis=1)
         if with_truth:
             values = theory.truth.function(x.reshape(-1, p)).reshape(mass.shape) - target[:, None]
             coefficients = np.einsum("qab,qb->qa", inverse, (mass * values) @ basis)
-            out[0, k] = np.mean(coefficients[:, 0] ** 2)
-            out[2, k] = (influence * (values - coefficients @ basis.T) ** 2).sum(axis=1).mean() * (
-                not theory.design.fixed
-            )
+            out[0, k] = weights @ coefficients[:, 0] ** 2
+            residuals = values - coefficients @ basis.T
+            out[2, k] = 0.0 if theory.design.fixed else weights @ (influence * residuals**2).sum(axis=1)
     if not few:
         out = np.exp([np.interp(np.log(bandwidths), np.log(grid), np.log(line + 1e-300)) for line in out])
     return Population(*out)

@@ -11,7 +11,7 @@ k nearest neighbours act as a box kernel whose h holds k points.
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
 
 import numpy as np
@@ -20,14 +20,17 @@ from kreg_sim.analysis.equivalent_kernel import EquivalentKernel, boundary_layer
 from kreg_sim.arrays import Floats
 from kreg_sim.scenarios.designs import Design
 from kreg_sim.scenarios.noises import Noise, UnknownNoise
+from kreg_sim.scenarios.places import Points, quadrature
+from kreg_sim.scenarios.smoothness import examined
 from kreg_sim.scenarios.truths import CENTRE, Truth
 from kreg_sim.simulation.methods import AdditiveMethod, LocalMethod, NeighbourMethod, method_of
-from kreg_sim.simulation.parts import design_of, noise_of, query_points, truth_of
-from kreg_sim.simulation.study import Cell, Place
+from kreg_sim.simulation.parts import design_of, domain_of, identity_of, noise_of, point_of, truth_of
+from kreg_sim.simulation.study import Cell, Option, Place
 from kreg_sim.smoothing.kernel_constants import ball_volume, kernel_constants
 from kreg_sim.smoothing.kernels import KERNELS, Kernel
 
 _STEP = 1e-4
+_NODES_ON_A_LINE, _NODES_IN_SPACE, _EXAMINED = 1024, 4096, 2**15
 _UNKNOWN_TRUTH = Truth(lambda x: np.full(len(x), np.nan), smoothness="unknown")
 
 
@@ -50,6 +53,7 @@ class Theory:
     noise: Noise
     at: Place
     queries: Floats
+    weights: Floats  # of the queries in an average; they sum to 1
 
     @property
     def p(self) -> int:
@@ -59,6 +63,13 @@ class Theory:
     def dimension(self) -> int:
         """The power of h in the variance."""
         return 1 if self.family == "additive" else self.p
+
+    @property
+    def steepest(self) -> float:
+        """The truth's Lipschitz constant or, failing that, its greatest gradient at the queries."""
+        if math.isfinite(self.truth.lipschitz) or self.truth.smoothness != "smooth":
+            return min(self.truth.lipschitz, 1e6)
+        return float(np.linalg.norm(self._derivatives(self.truth.function, self.queries)[0], axis=1).max())
 
     @cached_property
     def density(self) -> Floats:
@@ -113,37 +124,52 @@ class Theory:
     @cached_property
     def bias_law(self) -> BiasLaw | None:
         """None where no formula applies, or where its coefficient vanishes and a higher term leads."""
-        smoothness, is_point = self.truth.smoothness, isinstance(self.at, tuple)
-        if self.degree > 1 or np.isnan(self.density).any() or smoothness == "unknown":
-            return None
-        if kernel_constants(self.kernel, 1).second_moment < 1e-6:  # A kernel of higher order.
+        of_higher_order = self.degree > 1 or kernel_constants(self.kernel, 1).second_moment < 1e-6
+        if of_higher_order or np.isnan(self.density).any():
             return None
         if self.family == "additive":
             return self._additive_law()
-        if smoothness == "rough":
-            return None if is_point else BiasLaw(2)
-        if smoothness == "cone" and is_point and (self.queries == CENTRE).all():
-            return _power_law(1, np.array([self.equivalent.distance]), 1.0)
-        if (smoothness == "cone" and not is_point) or (
-            smoothness == "inside" and (self.at == "average" or self.inward.any())
-        ):
-            return None
+        return self._smooth_law() if self._is_smooth_here() else self._rough_law()
+
+    def _is_smooth_here(self) -> bool:
+        if self.truth.smoothness == "inside":
+            return self.at != "average" and not self.inward.any()
+        if self.truth.smoothness == "cone":
+            return isinstance(self.at, tuple) and not (self.queries == CENTRE).all()
+        return self.truth.smoothness == "smooth"
+
+    def _rough_law(self) -> BiasLaw | None:
+        smoothness = self.truth.smoothness
+        if not isinstance(self.at, tuple):
+            # A jump gives a bias of order 1 in a layer h thick.
+            return {"jump": BiasLaw(1), "rough": BiasLaw(2)}.get(smoothness)
+        if smoothness == "cone":
+            return self._power_law(1, np.array([self.equivalent.distance]), 1.0)
+        return BiasLaw(2) if smoothness == "kink" else None
+
+    def _smooth_law(self) -> BiasLaw | None:
         if self.family == "knn" and self.at == "average":
             return None
         gradient, curvature, size = self._derivatives(self.truth.function, self.queries)
         if self.degree == 0 and self.inward.any():
-            return _power_law(1, gradient @ self.equivalent.first, size)
+            return self._power_law(1, gradient @ self.equivalent.first, size)
         if self.degree == 0 and self.at == "average" and (layer := self._layer_law(gradient, curvature, size)):
             return layer
         second = self.equivalent.second
         coefficient = curvature @ np.diag(second) / 2
-        if np.count_nonzero(self.inward) > 1:
+        if np.count_nonzero(self.inward) > 1:  # In a corner, mixed derivatives do not cancel.
             coefficient = coefficient + (self._hessian() * (second - np.diag(np.diag(second)))).sum() / 2
-        if self.degree == 0 and not self.design.flat:
+        if self.degree == 0 and not self.design.flat:  # The window leans to where the design is denser.
             with np.errstate(all="ignore"):
                 slope, _, _ = self._derivatives(self.design.density, self.queries)
             coefficient = coefficient + (gradient * slope) @ np.diag(second) / self.density
-        return _power_law(2, coefficient, size)
+        return self._power_law(2, coefficient, size)
+
+    def _power_law(self, order: int, coefficient: Floats, size: float) -> BiasLaw | None:
+        # Finite differences leave about 1e-8 of the function's size.
+        if not np.abs(coefficient).max() > 1e-6 * size:
+            return None
+        return BiasLaw(2 * order, float(self.weights @ coefficient**2), lambda h: coefficient * h**order)
 
     def _derivatives(self, function: Callable[[Floats], Floats], points: Floats) -> tuple[Floats, Floats, float]:
         """First and pure second derivatives (points, p) by central differences, and the size of the function."""
@@ -164,14 +190,13 @@ class Theory:
         slopes = 0.0  # the squared normal derivative, integrated over the faces
         for axis, side in np.ndindex(self.p, 2):
             face, step = np.where(np.arange(self.p) == axis, side, self.queries), _STEP * np.eye(self.p)[axis]
-            slopes += (
-                np.mean((self.truth.function(face + step) - self.truth.function(face - step)) ** 2) / (2 * _STEP) ** 2
-            )
+            normal = (self.truth.function(face + step) - self.truth.function(face - step)) / (2 * _STEP)
+            slopes += float(self.weights @ normal**2)
         depths, offsets, squares = boundary_layer(self.kernel, self.p)
         constant, spread = slopes * float(np.trapezoid(offsets**2, depths)), self.equivalent.second[0, 0]
         # A truth that is all but flat on the faces has the interior's rate at any h that could be simulated.
-        interior = np.mean(curvature.sum(axis=1) ** 2) * spread**2 / 4
-        if slopes <= (1e-5 * size) ** 2 or constant < interior * 1e-4 / math.sqrt(spread):
+        interior = self.weights @ curvature.sum(axis=1) ** 2 * spread**2 / 4
+        if not slopes > (1e-5 * size) ** 2 or constant < interior * 1e-4 / math.sqrt(spread):
             return None
 
         def bias(h: Floats) -> Floats:
@@ -192,7 +217,9 @@ class Theory:
         _, typical, _ = self._derivatives(
             self.truth.function, np.repeat(Design().typical_points(200, 1), self.p, axis=1)
         )
-        return _power_law(2, (curvature - typical.mean(axis=0)).sum(axis=1) * self.equivalent.second.item() / 2, size)
+        return self._power_law(
+            2, (curvature - typical.mean(axis=0)).sum(axis=1) * self.equivalent.second.item() / 2, size
+        )
 
     def best(self, sigma: float, n: int) -> tuple[float, float]:
         """The h that minimises A h^e + B / (n h^d), and that minimum."""
@@ -201,7 +228,7 @@ class Theory:
         return minimiser(
             self.bias_law.constant,
             self.bias_law.exponent,
-            sigma**2 * self.variance_constants.mean() / n,
+            sigma**2 * float(self.variance_constants @ self.weights) / n,
             self.dimension,
         )
 
@@ -209,9 +236,10 @@ class Theory:
     def bound(self) -> tuple[float, float]:
         """C1, and C2 / sigma^2, in the course's bound C1 h^2 + C2 / (n h^p) for Nadaraya-Watson."""
         plain = self.family == "local" and self.degree == 0 and self.design.flat and self.kernel.name != "silverman"
-        if not plain or np.isnan(self.density).any() or math.isinf(self.truth.lipschitz):
+        if not plain or np.isnan(self.density).any():
             return math.nan, math.nan
-        c1 = (self.truth.lipschitz * kernel_constants(self.kernel, self.p).mean_distance) ** 2
+        lipschitz = self.truth.lipschitz if math.isfinite(self.truth.lipschitz) else math.nan
+        c1 = (lipschitz * kernel_constants(self.kernel, self.p).mean_distance) ** 2
         # An average reaches the corners, where a window holds 2^-p of its points.
         return c1, float(self.variance_constants.max()) * (2**self.p if self.at == "average" else 1)
 
@@ -224,22 +252,22 @@ def minimiser(a: float, exponent: int, b: float, p: int) -> tuple[float, float]:
     return h, a * h**exponent + b / h**p
 
 
-def _power_law(order: int, coefficient: Floats, size: float) -> BiasLaw | None:
-    # Finite differences leave about 1e-8 of the function's size.
-    if not np.abs(coefficient).max() > 1e-6 * size:
-        return None
-    return BiasLaw(2 * order, float(np.mean(coefficient**2)), lambda h: coefficient * h**order)
-
-
-def theory_of(cell: Cell, queries: int) -> Theory | None:
-    """For the cell's truth, design, method and place. A user's own code is never run, so it has no constants."""
+def theory_of(cell: Cell, nodes: int | None = None, run_own_truth: bool = False) -> Theory | None:
+    """For the cell's truth, design, method and place. An average is taken over this many nodes, or by default
+    over enough for three digits. A user's own truth has no constants unless it may be run."""
     if cell.estimator.is_own or cell.design.is_own or (cell.kernel and cell.kernel.is_own) or cell.selector:
         return None
-    return _theory(cell._replace(sigma=0.0, n=0, tuning=None), queries)
+    run_own_truth = run_own_truth and cell.truth.is_own and cell.truth.is_usable
+    nodes = nodes or (_NODES_ON_A_LINE if cell.p == 1 else _NODES_IN_SPACE)
+    return _theory(cell._replace(sigma=0.0, n=0, tuning=None), nodes, run_own_truth, identity_of(cell.truth))
 
 
-@lru_cache(maxsize=512)
-def _theory(cell: Cell, queries: int) -> Theory | None:
+def at_points(theory: Theory, points: Floats) -> Theory:
+    return replace(theory, queries=points, weights=np.full(len(points), 1 / len(points)))
+
+
+@lru_cache(maxsize=64)
+def _theory(cell: Cell, nodes: int, run_own_truth: bool, identity: int) -> Theory | None:
     method = method_of(cell.estimator, cell.kernel)
     if isinstance(method, NeighbourMethod):
         if method.neighbours.kernel is not None:
@@ -252,15 +280,20 @@ def _theory(cell: Cell, queries: int) -> Theory | None:
             return None
     else:
         return None
-    truth = _UNKNOWN_TRUTH if cell.truth.is_own else truth_of(cell.truth, cell.design, cell.p)
     noise = UnknownNoise() if cell.noise.is_own else noise_of(cell.noise)
-    return Theory(
-        family,
-        kernel,
-        degree,
-        truth,
-        design_of(cell.design),
-        noise,
-        cell.at,
-        query_points(cell.design, cell.p, cell.at, queries),
-    )
+    truth, points = _truth_and_points(cell.truth, cell.design, cell.p, cell.at, nodes, run_own_truth, identity)
+    return Theory(family, kernel, degree, truth, design_of(cell.design), noise, cell.at, *points)
+
+
+@lru_cache(maxsize=32)
+def _truth_and_points(
+    option: Option, design: Option, p: int, at: Place, nodes: int, run_own_truth: bool, identity: int
+) -> tuple[Truth, Points]:
+    domain, point = domain_of(design, 1, p, at), point_of(at, p) if isinstance(at, tuple) else None
+    truth = _UNKNOWN_TRUTH if option.is_own and not run_own_truth else truth_of(option, design, p)
+    if truth.smoothness == "unknown" and truth is not _UNKNOWN_TRUTH:
+        where = domain.typical_points(min(_EXAMINED, 16 * _EXAMINED // p)) if point is None else point
+        truth = examined(truth, where, reaches_faces=at == "average")
+    if point is not None:
+        return truth, Points(point, np.ones(1))
+    return truth, quadrature(domain, nodes, truth.function if truth.smoothness == "jump" else None)

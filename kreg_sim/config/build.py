@@ -22,6 +22,7 @@ from kreg_sim.simulation.parts import design_of, noise_of, truth_of
 from kreg_sim.simulation.study import GROUPS, Cell, Option, Study, Tuning
 
 MAX_N, MAX_P, MAX_QUERIES, MAX_REPLICATES = 10**7, 100, 20_000, 10**8
+_TUNING_KEYS = ("kernel", "bandwidth", "k")
 Convert = Callable[[str, Any], Any]
 
 
@@ -75,17 +76,20 @@ def expand(catalog: Catalog, written: dict[str, Any], path: Path | None, overrid
     )
 
     resolver, cells, grids = OptionResolver(catalog), dict[Cell, Cell](), []
+    _, usual = _sweeps(read_layer(catalog.defaults, catalog.defaults), OptionResolver(catalog))
+    changed = set(given.values)  # A study file may spell out a default, as a saved one does, and mean nothing by it.
     for entry in entries:
         grid = read_layer(entry, SWEPT, None if "grids" in given.values else base)
         # Overrides beat a study file's grids, but grids given beside them are the more specific.
         layer = grid.over(given.over(lower)) if "grids" in given.values else given.over(grid.over(lower))
         sweeps, as_written = _sweeps(layer, resolver)
         grids.append(as_written)
+        changed |= {key for key in _TUNING_KEYS if as_written[key] != usual[key]}
         for cell in _cells(sweeps, room=values.MAX_CELLS - len(cells)):
             cells.setdefault(cell.identity(), cell)
     _refuse_unused(given, from_file, resolver)
     possible, skipped = _sort_out(list(cells.values()))
-    if settings["replicates"] == 1 and not all(block_of(cell, settings["sample_noise"]).exact for cell in possible):
+    if settings["replicates"] == 1 and not all(block_of(cell, settings["sample_noise"]).fixed for cell in possible):
         raise InputError(
             "replicates must be at least 2 to measure a variance, "
             "unless the design is fixed and the noise integrated out"
@@ -100,7 +104,9 @@ def expand(catalog: Catalog, written: dict[str, Any], path: Path | None, overrid
     checks = read_checks(top["checks"], possible)
 
     document = {"question": settings["question"]} | (grids[0] if len(grids) == 1 else {"grids": grids})
-    document |= {key: value for key, value in settings.items() if key not in ("jobs", "cluster")}
+    asks_required_n = "target_mse" in given.over(from_file).values
+    unsaved = ("jobs", "cluster") if asks_required_n else ("jobs", "cluster", "target_mse")
+    document |= {key: value for key, value in settings.items() if key not in unsaved}
     document["checks"] = [
         {key: value for key, value in asdict(check).items() if value not in (None, {})} for check in checks
     ]
@@ -109,7 +115,26 @@ def expand(catalog: Catalog, written: dict[str, Any], path: Path | None, overrid
         "${", r"\${"
     )
     name = "sweep" if path is None else path.resolve().parent.name if path.stem == "config" else path.stem
-    return Study(name=name, cells=tuple(possible), skipped=tuple(skipped), checks=checks, config=config, **settings)
+    return Study(
+        name=name,
+        cells=tuple(possible),
+        skipped=tuple(skipped),
+        checks=checks,
+        config=config,
+        asks_required_n=asks_required_n,
+        unused_keys=_unused_keys(changed, grids, list(cells.values())),
+        **settings,
+    )
+
+
+def _unused_keys(changed: set[str], grids: list[dict[str, Any]], cells: list[Cell]) -> tuple[str, ...]:
+    taken = {cell.tuning_key for cell in cells} | {"kernel" for cell in cells if cell.kernel}
+    # Without a k of its own, knn follows bandwidth=cv.
+    if "k" in taken and all(grid["k"] is None and grid["bandwidth"] == ["cv"] for grid in grids):
+        taken.add("bandwidth")
+    if all(grid["k"] is None for grid in grids):
+        taken.add("k")
+    return tuple(key for key in _TUNING_KEYS if key in changed and key not in taken)
 
 
 def _single(key: str, value: Any, convert: Convert) -> Any:
@@ -136,7 +161,8 @@ def _sweeps(layer: Layer, resolver: OptionResolver) -> tuple[dict[str, list[Any]
 
 
 def _default_ks(n: int, bandwidths: list[Tuning]) -> list[Tuning]:
-    ks = sorted({round(1.45**power) for power in range(int(math.log(min(n, 2000), 1.45)) + 1)})
+    most = min(n, 2000)
+    ks = sorted({most, *(round(1.45**power) for power in range(int(math.log(most, 1.45)) + 1))})
     fixed = "cv" not in bandwidths or any(isinstance(value, float) for value in bandwidths)
     return [*(ks if fixed else []), *(["cv"] if "cv" in bandwidths else [])]
 

@@ -13,9 +13,9 @@ _SHOWN = {
     "summary": ["bias2", "variance", "mse", "test_error", "degenerate", "replicates"],
     "best": ["bias2", "variance", "mse", "test_error"],
     "rates": ["quantity", "against", "slope", "interval", "expected", "fitted", "verdict", "reason"],
-    "comparisons": ["method", "other", "mse", "other_mse", "difference", "winner"],
+    "comparisons": ["method", "other", "mse", "other_mse", "difference", "winner", "note"],
     "selection": ["chosen", "chosen_low", "chosen_high", "best_fixed", "mse", "loss", "ratio"],
-    "required_n": ["method", "target_mse", "required_n", "extrapolated", "note"],
+    "required_n": ["method", "target_mse", "required_n", "interval", "extrapolated", "note"],
     "failures": ["cell", "replicate", "message"],
     "skipped": ["reason"],
 }
@@ -101,6 +101,8 @@ def readable(
         keys += [key for key in ("bandwidth", "k") if key not in keys and whole[key].notna().any()]
     if name == "required_n":
         keys = [key for key in keys if key.split(".")[0] not in ("estimator", "kernel", "selector")]
+        ends = zip(table["required_n_low"], table["required_n_high"], strict=True)
+        table = table.assign(interval=["" if pd.isna(low) else f"{plain(low)} to {plain(high)}" for low, high in ends])
     if name == "rates":
         spans = zip(table["slope_low"], table["slope_high"], table["fit_from"], table["fit_to"], strict=True)
         texts = [
@@ -117,6 +119,8 @@ def readable(
         )
     columns = {key: [label(value) for value in table[key]] for key in keys if table[key].notna().any()}
     for column in _SHOWN[name]:
+        if column == "note" and (column not in table or table[column].isna().all()):
+            continue
         if f"{column}_se" in table and (column == "mse" or not brief):
             columns[column] = list(map(with_error, table[column], table[f"{column}_se"]))
         else:

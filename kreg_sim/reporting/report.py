@@ -49,7 +49,7 @@ def _context(findings: Findings, most: int) -> dict[str, Any]:
     return {
         "study": findings.study,
         "warnings": findings.warnings,
-        "statements": findings.bound_statements[:24],
+        "statements": findings.bound_statements[:_MOST_ROWS],
         "rates": _table(findings, "rates", most),
         "verdicts": verdict_counts(findings.rates),
         "tables": [
@@ -128,7 +128,7 @@ def _write_figures(findings: Findings, folder: Path) -> list[dict[str, Any]]:
         for page in range(1, min(count, pages.count) + 1):
             file = f"figures/{name}{f'_{page}' * (page > 1)}.png"
             with replacing(folder / file) as path:
-                path.write_bytes(png := pages.draw(page).png())
+                path.write_bytes(png := pages.draw(page).small_png())
             images.append({"file": file, "data": base64.b64encode(png).decode()})
         sections.append({"name": name, "kind": pages.kind, "images": images, "pages": pages.count})
     return sections

@@ -1,7 +1,6 @@
 """What the command prints."""
 
 import io
-import math
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -15,18 +14,18 @@ from rich.table import Table
 from rich.text import Text
 
 from kreg_sim.analysis.findings import Findings
+from kreg_sim.analysis.notes import about_the_keys
 from kreg_sim.analysis.series import conditions, is_fixed
 from kreg_sim.analysis.tables import key_columns, label_frame
+from kreg_sim.analysis.windows import points_in_a_window
 from kreg_sim.reporting.exports import headline_rates, plain, readable, telling_keys, verdict_counts
 from kreg_sim.simulation.blocks import plan_blocks
-from kreg_sim.simulation.parts import kernel_of
+from kreg_sim.simulation.jobs import Job
 from kreg_sim.simulation.preflight import estimate, try_own_functions
-from kreg_sim.simulation.replicates import Job
 from kreg_sim.simulation.runner import Progress
 from kreg_sim.simulation.study import Cell, Study
-from kreg_sim.smoothing.kernel_constants import ball_volume, kernel_constants
 
-_MOST_ROWS, _MOST_RATES, _MOST_STATEMENTS = 60, 24, 6
+_MOST_ROWS, _MOST_RATES, _MOST_STATEMENTS = 60, 24, 8
 _COLOURS = {"agrees": "green", "disagrees": "bold red", "inconclusive": "yellow"}
 
 
@@ -62,14 +61,13 @@ def _print_findings(console: Console, findings: Findings) -> None:
             findings, "comparisons", lambda rows: rows.drop_duplicates(key_columns(rows)).head(_MOST_ROWS)
         )
         _print_table(console, "The best method against the runner-up, paired", closest)
+    if findings.study.asks_required_n or findings.best["estimator"].nunique() > 1:
         table(f"The n needed for an mse of {findings.study.target_mse:g}", "required_n")
     table("Rules against the best fixed value", "selection")
     if len(headline_rates(findings.rates)):
         rates = readable(findings, "rates", lambda rows: headline_rates(rows, _MOST_RATES))
         reasons = {reason: str(mark) for mark, reason in enumerate(dict.fromkeys(filter(None, rates["reason"])), 1)}
-        rates = rates.assign(why=[reasons.get(reason, "") for reason in rates["reason"]]).drop(
-            columns=["reason", "fitted"]
-        )
+        rates = rates.assign(why=[reasons.get(reason, "") for reason in rates["reason"]]).drop(columns="reason")
         lines = [f"  {mark}: {reason}" for reason, mark in reasons.items()] + [
             f"All slopes, in rates.csv: {verdict_counts(findings.rates)}."
         ]
@@ -79,8 +77,10 @@ def _print_findings(console: Console, findings: Findings) -> None:
             rates if reasons else rates.drop(columns="why"),
             "\n".join(lines),
         )
-    if findings.bound_statements:
-        console.print("\n" + "\n".join(findings.bound_statements[:_MOST_STATEMENTS]))
+    if statements := findings.bound_statements:
+        console.print("\n" + "\n".join(statements[:_MOST_STATEMENTS]))
+        if len(statements) > _MOST_STATEMENTS:
+            console.print(f"... and {len(statements) - _MOST_STATEMENTS:,} more in the report")
     if findings.warnings:
         console.print("\n" + "\n".join(f"note: {warning}" for warning in findings.warnings), style="yellow")
 
@@ -96,13 +96,10 @@ def plain_text(findings: Findings) -> str:
     return file.getvalue()
 
 
-def _window_points(cell: Cell) -> float:
-    """Expected in a window inside a uniform design; for a kernel with no edge, the effective number."""
-    if cell.kernel is None:
-        return float(cell.tuning or 0)
-    kernel, p = kernel_of(cell.kernel), 1 if cell.estimator.name == "additive" else cell.p
-    volume = ball_volume(p) if math.isfinite(kernel.radius) else 1 / kernel_constants(kernel, p).roughness
-    return cell.n * math.exp(min(0.0, math.log(volume) + p * math.log(float(cell.tuning or 0))))
+def _window_points(cell: Cell) -> str:
+    """To two digits, which is as far as the estimate is good."""
+    points = points_in_a_window(cell)
+    return f"{points:.0f}" if cell.kernel is None else f"{float(f'{points:.2g}'):.10g}"
 
 
 def show_plan(study: Study) -> None:
@@ -128,6 +125,8 @@ def show_plan(study: Study) -> None:
     )
     for reason in list(dict.fromkeys(reason for _, reason in study.skipped))[:10]:
         console.print(f"Not run: {reason}")
+    for note in about_the_keys(study):
+        console.print(f"note: {note}", style="yellow")
     seconds = cost.seconds / cost.processes
     duration = (
         f"{seconds / 3600:.1f} h"

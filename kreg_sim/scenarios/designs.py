@@ -40,14 +40,17 @@ class Design:
     def from_uniform(self, u: Floats) -> Floats:
         return u
 
+    def central_half(self, u: Floats, rng: Generator) -> Floats:
+        """As `from_uniform`, given that every coordinate lies between its quartiles."""
+        return self.from_uniform(0.25 + u / 2)
+
     def density(self, x: Floats) -> Floats:
         """For x (..., p) in the cube."""
         return np.ones(x.shape[:-1])
 
-    def typical_points(self, count: int, p: int, interior: bool = False) -> Floats:
-        """Points whose mean stands for an average over the design, or over its central half."""
-        u = even_points(count, p)
-        return self.from_uniform(0.25 + u / 2 if interior else u)
+    def typical_points(self, count: int, p: int) -> Floats:
+        """Fixed points that are spread as the design is."""
+        return self.from_uniform(even_points(count, p))
 
 
 @dataclass(frozen=True)
@@ -107,6 +110,25 @@ class Correlated(Design):
     def from_uniform(self, u: Floats) -> Floats:
         return self._mix(special.ndtri(u))
 
+    def central_half(self, u: Floats, rng: Generator) -> Floats:
+        """The normal scores are a common factor plus independent parts. Draw the factor given that all p fall
+        between the quartiles, and then each part given the factor."""
+        count, p = u.shape
+        if p == 1:
+            return super().central_half(u, rng)
+        common, own, quartile = np.sqrt(self.correlation), np.sqrt(1 - self.correlation), special.ndtri(0.75)
+
+        def limits(factor: Floats) -> tuple[Floats, Floats]:
+            return special.ndtr((-quartile - common * factor) / own), special.ndtr((quartile - common * factor) / own)
+
+        edges = np.linspace(-6, 6, 4097)
+        middles = (edges[1:] + edges[:-1]) / 2
+        low, high = limits(middles)
+        mass = np.cumsum(np.append(0, np.exp(-(middles**2) / 2) * (high - low) ** p))
+        factor = np.interp(rng.random((count, 1)), mass / mass[-1], edges)
+        low, high = limits(factor)
+        return special.ndtr(common * factor + own * special.ndtri(low + u * (high - low)))
+
     def density(self, x: Floats) -> Floats:
         z, p = special.ndtri(x), x.shape[-1]
         along, across = self._variances(p)
@@ -132,14 +154,11 @@ class OwnDesign(Design):
     def density(self, x: Floats) -> Floats:
         return np.full(x.shape[:-1], np.nan)
 
-    def typical_points(self, count: int, p: int, interior: bool = False) -> Floats:
+    def typical_points(self, count: int, p: int) -> Floats:
         rng = np.random.default_rng(0)
         sample = self.draw(rng, max(_OWN_SAMPLE, 2 * count), p)
         if p == 1:
-            return np.quantile(sample, Design().typical_points(count, 1, interior))
-        if interior:
-            remoteness = np.abs(sample.argsort(axis=0).argsort(axis=0) - len(sample) / 2).max(axis=1)
-            sample = sample[remoteness <= np.median(remoteness)]
+            return np.quantile(sample, even_points(count, 1))
         return rng.choice(sample, count, replace=False)
 
 

@@ -18,6 +18,11 @@ class Noise:
 
     constant_variance: ClassVar[bool] = True
 
+    @property
+    def tail_index(self) -> float:
+        """Moments of this order and above are infinite."""
+        return np.inf
+
     def draw(self, rng: Generator, x: Floats) -> Floats:
         return rng.standard_normal(len(x))
 
@@ -32,6 +37,10 @@ class StudentT(Noise):
 
     def __post_init__(self) -> None:
         require(self.df > 2, "noise.student_t.df", "above 2, for a finite variance", self.df)
+
+    @property
+    def tail_index(self) -> float:
+        return self.df
 
     def draw(self, rng: Generator, x: Floats) -> Floats:
         return rng.standard_t(self.df, len(x)) * np.sqrt(1 - 2 / self.df)

@@ -13,6 +13,10 @@ from kreg_sim.scenarios.designs import Design
 from kreg_sim.scenarios.own import checked
 
 Function = Callable[[Floats], Floats]
+# smooth: twice differentiable; inside: the same, except on the cube's faces; cone: except at its centre;
+# rough: Lipschitz, and no smoother at any scale of interest. smoothness.py looks into an unknown one, and may
+# also find a kink at the point where error is measured, or a jump within an average.
+Smoothness = Literal["smooth", "inside", "cone", "rough", "kink", "jump", "unknown"]
 CENTRE = 0.5
 _SCALING_POINTS = 2**15
 
@@ -21,9 +25,7 @@ _SCALING_POINTS = 2**15
 class Truth:
     function: Function  # (n, p) to (n,)
     lipschitz: float = inf  # on the unit cube, in the Euclidean norm
-    # smooth: twice differentiable; inside: the same, except on the cube's faces; cone: except at its centre;
-    # rough: Lipschitz, and no smoother at any scale of interest.
-    smoothness: Literal["smooth", "inside", "cone", "rough", "unknown"] = "smooth"
+    smoothness: Smoothness = "smooth"
     additive: bool = False
 
 

@@ -8,10 +8,15 @@ from collections.abc import Iterable, Iterator
 from hashlib import sha256
 from typing import NamedTuple
 
+from kreg_sim.arrays import Floats
+from kreg_sim.scenarios.places import Region
+from kreg_sim.simulation.methods import method_facts
+from kreg_sim.simulation.parts import domain_of, point_of, region_for
 from kreg_sim.simulation.study import Cell, Option, Place, Study, Tuning, rounded
 
-# Bounds the memory of a block: about 45 floats for each signal, tuning and query.
+# Bounds the memory of a task, which holds a few floats for each replicate of a set, signal, tuning and point.
 _FITS_IN_A_BLOCK = 2**16
+_LEAST_SHARED = 25
 
 
 class Signal(NamedTuple):
@@ -40,16 +45,39 @@ class Block(NamedTuple):
         return not (self.estimator.is_own or isinstance(self.tunings[0], str))
 
     @property
-    def exact(self) -> bool:
-        """Whether every replicate would be the same, so that one is enough."""
+    def fixed(self) -> bool:
+        """Whether every replicate has the same fit, so that only the points of an average vary."""
         return not self.sampled and not self.design.is_own and self.design.name == "grid"
+
+    @property
+    def exact(self) -> bool:
+        """Whether nothing varies, so that one replicate is enough."""
+        return self.fixed and isinstance(self.at, tuple)
 
     @property
     def file_name(self) -> str:
         return sha256(repr(self).encode()).hexdigest()[:20] + ".npz"
 
-    def query_count(self, study: Study) -> int:
-        return 1 if isinstance(self.at, tuple) else study.queries
+    def drawn_points(self, study: Study) -> int:
+        """How many points each set of replicates draws for an average."""
+        if isinstance(self.at, tuple):
+            return 0
+        return study.queries * (1 if self.p == 1 or self.sampled else method_facts(self.estimator).points_factor)
+
+    def region(self, study: Study) -> Region:
+        """A truth that needs points of its own has blocks of its own, so the first speaks for all."""
+        return region_for(self.signals[0].truth, self.design, self.n, self.p, self.at, self.drawn_points(study))
+
+    def shared_count(self, study: Study) -> int:
+        """How many points the pointwise table has. They are there to be looked at, which takes most on a line."""
+        if isinstance(self.at, tuple):
+            return 1
+        return max(study.queries // (2 if self.p == 1 else 8), min(study.queries, _LEAST_SHARED))
+
+    def shared_points(self, study: Study) -> Floats:
+        if isinstance(self.at, tuple):
+            return point_of(self.at, self.p)
+        return domain_of(self.design, self.n, self.p, self.at).typical_points(self.shared_count(study))
 
     def slots(self) -> Iterator[tuple["Block", int, int]]:
         """Each pairing as `slot_of` gives it, with the positions of its signal and tuning."""
@@ -93,17 +121,22 @@ def plan_blocks(study: Study, existing: Iterable[Block] = ()) -> list[Block]:
     blocks = list(existing)
     covered = {slot for block in blocks for slot, _, _ in block.slots()}
     wanted: dict[tuple[object, ...], tuple[Block, dict[Signal, dict[Tuning, None]]]] = {}
+    focused: dict[tuple[object, Option], bool] = {}
     for cell, sample_noise in needed(study):
         if not covered or slot_of(cell, sample_noise) not in covered:
             alone = block_of(cell, sample_noise)
-            _, signals = wanted.setdefault((*alone[:6], alone.sampled, alone.linear), (alone, {}))
+            kind = (*alone[:6], alone.sampled, alone.linear)
+            if (kind, cell.truth) not in focused:
+                focused[kind, cell.truth] = alone.region(study).focused
+            _, signals = wanted.setdefault((*kind, cell.truth if focused[kind, cell.truth] else None), (alone, {}))
             signals.setdefault(alone.signals[0], {})[cell.tuning] = None
     for first, signals in wanted.values():
         rectangles: dict[tuple[Tuning, ...], list[Signal]] = {}
         for signal, tunings in signals.items():
             rectangles.setdefault(tuple(tunings), []).append(signal)
         # Cells that are not linear share nothing but the draws, and are slow: each is a block.
-        room = max(1, _FITS_IN_A_BLOCK // first.query_count(study)) if first.linear else 1
+        points = first.drawn_points(study) + first.shared_count(study)
+        room = max(1, _FITS_IN_A_BLOCK // points) if first.linear else 1
         for tuning_list, signal_list in rectangles.items():
             width = min(room, len(tuning_list), 256)
             height = min(room // width, 64)

@@ -35,5 +35,6 @@ def decode_plan(plan: dict[str, Any]) -> tuple[Study, list[Block]]:
     settings["cells"] = tuple(Cell(*rich(cell)) for cell in settings["cells"])
     settings["skipped"] = tuple((Cell(*rich(cell)), reason) for cell, reason in settings["skipped"])
     settings["checks"] = tuple(Check(**check) for check in settings["checks"])
+    settings["unused_keys"] = tuple(settings["unused_keys"])
     blocks = [Block(*rich(block)) for block in plan["blocks"]]
     return Study(**settings), [block._replace(signals=tuple(Signal(*s) for s in block.signals)) for block in blocks]

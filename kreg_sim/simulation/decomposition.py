@@ -1,119 +1,147 @@
-"""test error = noise + bias^2 + variance, estimated from a block's moments.
+"""test error = noise + bias^2 + variance, estimated from a block's tally.
 
-Over R replicates, with s2 the sample variance of m:
+With m the error of a fit, v the variance that unit noise adds to it, and s2 the sample variance of m:
 
-    bias2 = mean(m)^2 - s2 / R         unbiased, and so sometimes negative
+    bias2 = mean(m^2) - s2             unbiased, and so sometimes negative
     variance = s2 + sigma^2 mean(v)    with the noise integrated out; s2 alone where it is drawn
     mse = bias2 + variance
+
+At a point, s2 is over all the replicates. In an average it is over each set, whose replicates share their points.
 """
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
 from kreg_sim.arrays import Floats
+from kreg_sim.simulation import jackknife
 from kreg_sim.simulation.blocks import Block, Members
-from kreg_sim.simulation.moments import D2, D2E, D3, D4, DE, DEGENERATE, E2, GROUPS, TEST, TEST2, D, E, Moments
+from kreg_sim.simulation.measures import Measured
+from kreg_sim.simulation.moments import Moments
+from kreg_sim.simulation.tally import Tally
 
 QUANTITIES = ("bias2", "variance", "mse", "test_error", "variance_noise", "variance_design")
 
 
+def split(means: Measured, sigma2: Floats, sampled: bool) -> Measured:
+    """The quantities, from the means that measures.py names."""
+    square, spread, noise = means["square"], means["spread"], sigma2 * means["noise"]
+    integrated = 0 if sampled else noise
+    variance, mse = spread + integrated, square + integrated
+    test_error = means["test"] if sampled else sigma2 * means["floor"] + mse
+    design = spread - noise if sampled else spread
+    return dict(zip(QUANTITIES, (square - spread, variance, mse, test_error, noise, design), strict=True))
+
+
 @dataclass(frozen=True)
 class Decomposition:
-    """For the cells that a block serves, each with its sigma."""
+    """For some of the cells that a block serves, each with its sigma."""
 
     block: Block
-    moments: Moments
+    tally: Tally
     members: Members
     sigma: Floats
 
-    def _of_cells(self, array: Floats, per_query: bool = False) -> Floats:
-        """From (..., signals, tunings) to (..., cells), with any axis of queries after those."""
-        signals, tunings = self.members.signals, self.members.tunings
-        return array[..., signals, tunings, :] if per_query else array[..., signals, tunings]
+    def _of_cells(self, arrays: Measured) -> Measured:
+        """From (signals, tunings, ...) to (cells, ...)."""
+        # Dropping a replicate would change what is measured, so a cell with a failure has no numbers.
+        failed = np.isin(self.members.signals, [failure.signal for failure in self.tally.failures])
+        chosen = {}
+        for name, array in arrays.items():
+            whole = np.broadcast_to(array, (len(self.block.signals), len(self.block.tunings), *array.shape[2:]))
+            chosen[name] = whole[self.members.signals, self.members.tunings]
+            chosen[name][failed] = np.nan
+        return chosen
 
-    def _split(
-        self, square: Floats, s2: Floats, v: Floats, test: Floats, floor: Floats, scale: Floats
-    ) -> dict[str, Floats]:
-        """From the means of m^2, v and the test error."""
-        noise = scale * v
-        integrated = 0 if self.block.sampled else noise
-        return {
-            "bias2": square - s2,
-            "variance": s2 + integrated,
-            "mse": square + integrated,
-            "test_error": test if self.block.sampled else scale * floor + square + noise,
-            "variance_noise": noise,
-            "variance_design": s2 - noise if self.block.sampled else s2,
-        }
+    @cached_property
+    def _group_sizes(self) -> Floats:
+        return self.tally.all_groups()["weight"][0, 0]
 
-    def pointwise(self, errors: bool = True) -> dict[str, Floats]:
-        """(cells, queries). Standard errors come from the moments at each query."""
-        count, scale = self.moments.count, self.sigma[:, None] ** 2
-        means, first = self._of_cells(self.moments.sums, True) / count, self._of_cells(self.moments.first, True)
-        d, e, floor = means[D], means[E], self.moments.floor[self.members.signals]
-        bias, v, spread = first[0] + d, first[1] + e, np.maximum(means[D2] - d * d, 0)
-        s2 = spread * count / max(count - 1, 1)
-        values = self._split(bias**2 + spread, s2, v, means[TEST] if self.block.sampled else v, floor, scale)
-        values["degenerate"], values["noise_variance"] = means[DEGENERATE], scale * floor
-        values["truth"] = self.moments.truth[self.members.signals]
-        values["mean_fit"], values["unit_variance"] = values["truth"] + bias, v / floor
-        if not errors:
-            return values
-        third = means[D3] - d * (3 * means[D2] - 2 * d * d)
-        fourth = means[D4] - d * (4 * means[D3] - d * (6 * means[D2] - 3 * d * d))
-        with_d = means[DE] - d * e
-        with_d2 = means[D2E] - means[D2] * e - 2 * d * with_d
-        of_v = scale**2 * (means[E2] - e * e)
-        # The variances, for one replicate, of what each estimate averages.
-        few = 2 * spread**2 / max(count - 1, 1)  # What estimating the mean adds to the error of s2.
-        of_s2 = fourth - spread**2 + few
-        of_variance = of_s2 if self.block.sampled else of_s2 + 2 * scale * with_d2 + of_v
-        of_mse = of_variance - few + 4 * bias * (bias * spread + third + (0 if self.block.sampled else scale * with_d))
-        variances = {
-            "bias2": 4 * np.maximum(values["bias2"], 0) * spread + few,
-            "variance": of_variance,
-            "mse": of_mse,
-            "test_error": means[TEST2] - means[TEST] ** 2 if self.block.sampled else of_mse,
-            "variance_noise": of_v,
-            "variance_design": of_s2 - 2 * scale * with_d2 + of_v if self.block.sampled else of_s2,
-        }
-        return values | {
-            f"{name}_se": np.sqrt(np.maximum(value, 0) / max(count - 1, 1)) for name, value in variances.items()
-        }
+    @cached_property
+    def _means(self) -> Measured:
+        """(cells, 1 + GROUPS): over all the replicates, and then without each group."""
+        totals = {name: jackknife.totals_without(sums) for name, sums in self.tally.all_groups().items()}
+        with np.errstate(all="ignore"):
+            means = self._of_cells({name: total / totals["weight"] for name, total in totals.items()})
+        if "spread" not in means:
+            means["spread"] = self._spread_at_a_point(means, counts=totals["weight"][0, 0])
+        return means
 
-    def averages(self) -> tuple[dict[str, Floats], Floats]:
-        """Each cell's averages over its queries, and (cells, quantities, groups): those without each group."""
-        values = {name: value.mean(axis=1) for name, value in self.pointwise(errors=False).items()}
-        estimates = np.stack([values[name] for name in QUANTITIES], axis=1)
-        left_out = np.repeat(estimates[:, :, None], GROUPS, axis=2)
-        moments, count, scale = self.moments.closed(), self.moments.count, self.sigma**2
-        sums = self._of_cells(moments.group_averages)
-        if count > 1:
-            assert moments.rest_norms is not None
-            rest = (count - np.bincount(np.arange(count % GROUPS), minlength=GROUPS) - count // GROUPS)[
-                : len(sums), None
-            ]
-            square, v, test = (sums.sum(axis=0) - sums).swapaxes(0, 1) / rest
-            if count > 2:
-                s2 = (square - self._of_cells(moments.rest_norms) / rest**2) * rest / (rest - 1)
-            else:  # One replicate has no variance; these two values give s2 its normal-theory error.
-                s2 = (sums[:, 0].mean(axis=0) - values["bias2"]) * (1 + np.sqrt(2) * np.array([[1], [-1]]))
-            parts = self._split(square, s2, v, test, moments.floor[self.members.signals].mean(axis=1), scale)
-            stacked = np.stack([parts[name].T for name in QUANTITIES], axis=1)
-            left_out[:, :, : len(sums)] += stacked - stacked.mean(axis=2, keepdims=True)
-        errors = jackknife_error(left_out, count)
-        values |= {f"{name}_se": errors[:, position] for position, name in enumerate(QUANTITIES)}
+    def _spread_at_a_point(self, means: Measured, counts: Floats) -> Floats:
+        # The moments are centred, so they keep their precision beside a large bias.
+        s2 = self._moments.covariance("error", "error")
+        if self.tally.count <= 2:  # One replicate has no variance; these two values give s2 its normal-theory error.
+            return s2 * (1 + np.sqrt(2) * np.pad([0, 1, -1], (0, jackknife.GROUPS - 2)))
+        left_out = (means["square"] - means["error"] ** 2) * counts / (counts - 1)
+        return s2 + (left_out - left_out[:, :1])
+
+    @cached_property
+    def estimates(self) -> Measured:
+        """Each quantity as jackknife.py has it, (cells, 1 + GROUPS)."""
+        values = split(self._means, self.sigma[:, None] ** 2, self.block.sampled)
+        if self.block.exact:
+            return {name: np.repeat(value[:, :1], 1 + jackknife.GROUPS, axis=1) for name, value in values.items()}
+        return {name: jackknife.rescaled(value, self._group_sizes) for name, value in values.items()}
+
+    def summary(self) -> Measured:
+        """The summary's measured columns, (cells,)."""
+        columns = {}
+        for name, values in self.estimates.items():
+            columns[name], columns[f"{name}_se"] = values[:, 0], jackknife.standard_error(values)
         # The jackknife shrinks with the mean error, but an estimate below zero is off by at least its own size.
-        values["bias2_se"] = np.maximum(values["bias2_se"], -values["bias2"])
-        peaks = self._of_cells(moments.peaks)
-        largest = peaks[0] if self.block.sampled else np.maximum(peaks[0], scale * peaks[1])
-        values["largest_share"] = largest / np.where(values["mse"] > 0, count * values["mse"], np.inf)
-        return values, left_out
+        columns["bias2_se"] = np.maximum(columns["bias2_se"], -columns["bias2"])
+        columns["error_df"] = np.full(len(self.sigma), jackknife.degrees_of_freedom(self._group_sizes))
+        columns["noise_variance"] = self.sigma**2 * self._means["floor"][:, 0]
+        columns["degenerate"] = self._means["degenerate"][:, 0]
+        with np.errstate(divide="ignore"):
+            columns["effective_points"] = 1 / self._means["unit"][:, 0]
+        columns["largest_share"] = self._largest_share(columns["mse"])
+        return columns
 
+    def _largest_share(self, mse: Floats) -> Floats:
+        peaks = self._of_cells(self.tally.peaks)
+        largest = peaks["square"] if self.block.sampled else np.maximum(peaks["square"], self.sigma**2 * peaks["noise"])
+        return largest / np.where(mse > 0, self._group_sizes.sum() * mse, np.inf)
 
-def jackknife_error(left_out: Floats, replicates: int) -> Floats:
-    """The standard error of a statistic, from its values (..., groups) without each group."""
-    groups = min(replicates, GROUPS)
-    values = left_out[..., :groups] - left_out[..., :1]
-    return np.sqrt((groups - 1) * values.var(axis=-1))
+    @cached_property
+    def _moments(self) -> Moments:
+        """(cells, points)."""
+        assert self.tally.pointwise is not None
+        moments = self.tally.pointwise.moments
+        return Moments(moments.count, self._of_cells(moments.means), self._of_cells(moments.products))
+
+    def pointwise(self) -> Measured:
+        """The pointwise table's measured columns, (cells, points)."""
+        kept = self.tally.pointwise
+        assert kept is not None
+        moments, sigma2 = self._moments, self.sigma[:, None] ** 2
+        floor, truth = kept.floor[self.members.signals], kept.truth[self.members.signals]
+        means = moments.means | {"spread": moments.covariance("error", "error"), "floor": floor}
+        columns = split(means, sigma2, self.block.sampled)
+        columns |= self._pointwise_errors(columns["bias2"], means["spread"])
+        columns |= self._of_cells({"degenerate": kept.degenerate / moments.count})
+        return columns | {"true_value": truth, "mean_fit": truth + means["error"], "noise_variance": sigma2 * floor}
+
+    def _pointwise_errors(self, bias2: Floats, s2: Floats) -> Measured:
+        """By the delta method: s2 moves as the mean of m^2 - 2 bias m does."""
+        moments, sigma2, sampled = self._moments, self.sigma[:, None] ** 2, self.block.sampled
+        variance_of, bias = moments.variance_of_mean, moments.means["error"]
+        # What the square of the mean's own error adds to that of s2, and of bias2.
+        second_order = 2 * s2**2 / (moments.count * max(moments.count - 1, 1))
+        of_spread: dict[str, Floats | float] = {"square": 1.0, "error": -2 * bias}
+        if sampled:
+            of_variance, of_design = variance_of(**of_spread), variance_of(**of_spread, noise=-sigma2)
+            of_mse, of_test = variance_of(square=1), variance_of(test=1)
+        else:
+            of_variance, of_design = variance_of(**of_spread, noise=sigma2), variance_of(**of_spread)
+            of_mse = of_test = variance_of(square=1, noise=sigma2)
+        variances = {
+            "bias2": 4 * np.maximum(bias2, 0) * s2 / moments.count + second_order,
+            "variance": of_variance + second_order,
+            "mse": of_mse,
+            "test_error": of_test,
+            "variance_noise": variance_of(noise=sigma2),
+            "variance_design": of_design + second_order,
+        }
+        return {f"{name}_se": np.sqrt(variance) for name, variance in variances.items()}

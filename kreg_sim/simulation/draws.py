@@ -38,7 +38,15 @@ class Streams:
     p: int
 
     def generator(self, replicate: int, purpose: int) -> Generator:
-        return Generator(PCG64(_Seed(b"%d %d %d %d %d" % (self.seed, self.n, self.p, purpose, replicate))))  # type: ignore[arg-type]
+        return _generator(b"%d %d %d %d %d" % (self.seed, self.n, self.p, purpose, replicate))
+
+    def for_points(self, set_number: int) -> Generator:
+        """The same for every n, so that the error of the points cancels from a slope in n."""
+        return _generator(b"%d %d points %d" % (self.seed, self.p, set_number))
+
+
+def _generator(key: bytes) -> Generator:
+    return Generator(PCG64(_Seed(key)))  # type: ignore[arg-type]
 
 
 def replicate_columns(cell: Cell, seed: int, replicate: int) -> dict[str, Floats]:

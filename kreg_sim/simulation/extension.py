@@ -12,6 +12,11 @@ def options_of(study: Study) -> dict[tuple[str, Option], Option]:
 
 
 def check_same_experiment(old: Study, new: Study) -> None:
+    if old.fixed_points != new.fixed_points:
+        raise InputError(
+            "a result of format version 1 averaged over fixed points, so cannot be extended or mixed with newer "
+            "ones; repeat it in a new folder with: kreg-sim run FOLDER --out NEW"
+        )
     for key in ("seed", "queries", "sample_noise"):
         if getattr(old, key) != getattr(new, key):
             raise InputError(f"{key}={getattr(new, key)} differs from the saved {key}={getattr(old, key)}")

@@ -3,6 +3,7 @@
 import inspect
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import lru_cache
 from typing import Any, ClassVar
 
 import numpy as np
@@ -46,6 +47,26 @@ class Method:
     linear: ClassVar[bool] = True
     # Whether replicates gain from being fitted together.
     batched: ClassVar[bool] = True
+    # In several dimensions, with the noise integrated out, an average takes this many times `queries` points.
+    points_factor: ClassVar[int] = 1
+
+    @property
+    def degree(self) -> int:
+        """Of the polynomial that it fits."""
+        return 0
+
+    @property
+    def extrapolates(self) -> bool:
+        """Whether a fit can run far outside the responses, when its points barely determine it."""
+        return self.degree > 0
+
+    def terms(self, p: int) -> int:
+        """How many coefficients it fits once a window holds all the data."""
+        return term_count(p, self.degree)
+
+    def dimension(self, p: int) -> int:
+        """Of its windows."""
+        return p
 
     def check(self, n: int, p: int, tuning: Tuning) -> None:
         """Raise ImpossibleCell if these cannot go together."""
@@ -59,6 +80,10 @@ class Method:
     def seconds(self, n: int, p: int, queries: int, tunings: Any, columns: int) -> float:
         """A rough cost of one replicate on one core. It sizes tasks, so it must not depend on the machine."""
         raise NotImplementedError
+
+    def floats(self, n: int, points: Floats, tunings: Any, columns: int) -> int:
+        """Roughly how many a fit at these points holds at once, beyond a few copies of its data."""
+        return 0
 
 
 def _needs_observations(what: str, least: int, n: int) -> None:
@@ -75,8 +100,16 @@ class LocalMethod(Method):
     smoother: LocalPolynomial
     tuning_key = "bandwidth"
 
+    @property
+    def degree(self) -> int:
+        return self.smoother.degree
+
+    @property
+    def extrapolates(self) -> bool:
+        return self.degree > 0 and not self.smoother.ridge
+
     def check(self, n: int, p: int, tuning: Tuning) -> None:
-        terms = term_count(p, self.smoother.degree)
+        terms = self.terms(p)
         what = f"a local polynomial of degree {self.smoother.degree} at p={p} has {terms} terms"
         if terms > MAX_TERMS:
             raise ImpossibleCell(f"{what}; the limit is {MAX_TERMS}")
@@ -109,6 +142,11 @@ class LocalMethod(Method):
             )
         per_sum = 1.5 if isinstance(kernel, CompactKernel) else 3.5
         return NANOSECOND * (solving + queries * n * (4 + p / 3 + per_sum * sums))
+
+    def floats(self, n: int, points: Floats, tunings: Any, columns: int) -> int:
+        if isinstance(tunings[0], str):
+            return 22 * n
+        return self.smoother.floats(n, points, np.sort(tunings), columns)
 
 
 @dataclass(frozen=True)
@@ -143,6 +181,16 @@ class AdditiveMethod(Method):
     batched = False
     # Where exact weights cost too much, the variance is the mean square of this many smoothed random signs.
     probes: ClassVar[int] = 3
+
+    @property
+    def degree(self) -> int:
+        return self.smoother.degree
+
+    def terms(self, p: int) -> int:
+        return 1 + p * self.degree
+
+    def dimension(self, p: int) -> int:
+        return 1
 
     def check(self, n: int, p: int, tuning: Tuning) -> None:
         if isinstance(tuning, str) and tuning != "gcv":
@@ -191,9 +239,19 @@ class AdditiveMethod(Method):
                 total += p * (columns + self.probes) * 15 * (3e-4 + n * 2e-7)
         return total
 
+    def floats(self, n: int, points: Floats, tunings: Any, columns: int) -> int:
+        return 4 * DIRECT_RANK**2 + min(1000 * n, 2**24) + n * points.shape[1] * (12 + 6 * columns)
+
 
 @dataclass(frozen=True)
 class LinearMethod(Method):
+    # Its error is mostly bias, which varies far more between points than between replicates; and points are cheap.
+    points_factor = 8
+
+    @property
+    def degree(self) -> int:
+        return 1
+
     def check(self, n: int, p: int, tuning: Tuning) -> None:
         _needs_observations(f"linear regression at p={p} has {p + 1} terms, so it", p + 1, n)
 
@@ -281,3 +339,11 @@ def method_of(estimator: Option, kernel: Option | None) -> Method:
     if kernel is None:
         return WITHOUT_KERNEL[estimator.name](**estimator.arguments)
     return WITH_KERNEL[estimator.name](kernel_of(kernel), **estimator.arguments)
+
+
+@lru_cache(maxsize=256)
+def method_facts(estimator: Option) -> Method:
+    """The method, for what holds whatever the kernel. It runs no code of a user's, so serves a loaded result."""
+    if estimator.is_own:
+        return Method()
+    return method_of(estimator, Option("gaussian") if estimator.name in WITH_KERNEL else None)

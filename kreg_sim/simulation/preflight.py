@@ -9,14 +9,16 @@ from joblib import cpu_count
 
 from kreg_sim.errors import InputError
 from kreg_sim.simulation.draws import replicate_columns
-from kreg_sim.simulation.moments import GROUPS
-from kreg_sim.simulation.replicates import Job, simulate
+from kreg_sim.simulation.fitting import Fitter
+from kreg_sim.simulation.jackknife import GROUPS
+from kreg_sim.simulation.jobs import Job
 from kreg_sim.simulation.study import Cell, Study
 
 MAX_BYTES = 8 * 2**30
 # Starting workers takes about this long, so less work than twice this stays in one process.
 _START_SECONDS = 1.5
-_LIBRARY_BYTES = 300 * 2**20
+# Measured: the libraries; what writing the tables and drawing add to them; and what each cell does.
+_LIBRARY_BYTES, _TABLE_BYTES, _DRAWING_BYTES, _CELL_BYTES = 270 * 2**20, 40 * 2**20, 75 * 2**20, 4500
 _TRIALS = 3
 
 
@@ -34,19 +36,31 @@ def processes_for(study: Study, seconds: float) -> int:
     return 1 if seconds < 2 * _START_SECONDS else min(cpu_count(), int(seconds / _START_SECONDS))
 
 
+def tally_bytes(job: Job) -> int:
+    fits = len(job.block.signals) * len(job.block.tunings)
+    return 8 * fits * ((14 if job.block.sampled else 10) * len(job.shared_points) + 5 * GROUPS) + 8000
+
+
+def _working_bytes(job: Job) -> int:
+    """The data of a replicate, the method's own arrays, and the fits of a set."""
+    block = job.block
+    data = block.n * (3 * block.p + 3 * job.columns)
+    fits = len(block.signals) * len(block.tunings) * job.points * (8 if job.drawn_points else 1)
+    points = np.resize(job.shared_points, (job.points, block.p))
+    return 8 * (data + job.method.floats(block.n, points, block.tunings, job.columns) + 16 * fits)
+
+
 def estimate(study: Study, jobs: list[Job], in_memory: bool) -> Estimate:
     seconds = sum(job.seconds * (1 if job.block.exact else study.replicates) for job in jobs)
-    fits = sum(len(job.block.signals) * len(job.block.tunings) * len(job.queries) for job in jobs)
-    working = max(8 * job.block.n * (4 * job.block.p + 6 * len(job.truths) + 24) for job in jobs)
-    memory = _LIBRARY_BYTES + working + 4000 * len(study.cells) + (360 if study.precision else 104) * fits * in_memory
+    tallies = sum(map(tally_bytes, jobs))
+    reporting = _TABLE_BYTES + _DRAWING_BYTES * study.figures + _CELL_BYTES * len(study.cells)
+    memory = _LIBRARY_BYTES + max(reporting, *map(_working_bytes, jobs)) + tallies * in_memory
     if memory > MAX_BYTES:
         remedy = "give out=, or lower" if in_memory else "lower"
         raise InputError(
             f"the study needs about {memory / 2**30:.0f} GB of memory and the limit is 8; {remedy} n, p or queries"
         )
-    disk = 8 * fits * (13 + min(study.replicates, GROUPS)) + 130 * len(study.cells) * max(
-        len(job.queries) for job in jobs
-    )
+    disk = tallies + len(study.cells) * (2000 + 70 * max(len(job.shared_points) for job in jobs))
     return Estimate(seconds, processes_for(study, seconds), memory, disk)
 
 
@@ -96,6 +110,7 @@ def _try_drawing(cell: Cell, seed: int, replicate: int) -> None:
 
 
 def _try_fitting(job: Job, replicate: int) -> None:
-    failures = simulate(job, replicate, replicate + 1).failures
-    if len(failures) == len(job.block.signals):
-        raise InputError(failures[0].message)
+    fitter = Fitter(job)
+    fitter.outcomes(range(replicate, replicate + 1), job.shared_points)
+    if len(fitter.failures) == len(job.block.signals):
+        raise InputError(fitter.failures[replicate, 0])

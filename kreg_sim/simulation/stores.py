@@ -1,44 +1,38 @@
-"""Where blocks' moments are kept while a study runs, and after."""
+"""Where blocks' tallies are kept while a study runs, and after."""
 
 import json
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import fields, replace
 from pathlib import Path
-from typing import Protocol
+from typing import Any, Protocol
 from zipfile import BadZipFile
 
 import numpy as np
 
+from kreg_sim.arrays import Floats
 from kreg_sim.errors import InputError, one_line
 from kreg_sim.simulation.blocks import Block
-from kreg_sim.simulation.moments import Failure, Moments
+from kreg_sim.simulation.moments import Moments
+from kreg_sim.simulation.tally import Failure, Pointwise, Tally
 
 PARTIAL = ".partial"
-_GROUP_BYTES_IN_MEMORY = 2**27
 
 
 class Store(Protocol):
-    def get(self, block: Block, extendable: bool = False) -> Moments | None:
-        """With `extendable`, the moments include the group sums if those were kept."""
+    def get(self, block: Block) -> Tally | None: ...
 
-    def put(self, block: Block, moments: Moments, finished: bool = True) -> None: ...
+    def put(self, block: Block, tally: Tally) -> None: ...
 
 
 class MemoryStore:
-    """Keeps finished blocks extendable for as long as that is cheap."""
-
     def __init__(self) -> None:
-        self._moments: dict[Block, Moments] = {}
-        self._room = _GROUP_BYTES_IN_MEMORY
+        self._tallies: dict[Block, Tally] = {}
 
-    def get(self, block: Block, extendable: bool = False) -> Moments | None:
-        return self._moments.get(block)
+    def get(self, block: Block) -> Tally | None:
+        return self._tallies.get(block)
 
-    def put(self, block: Block, moments: Moments, finished: bool = True) -> None:
-        if finished and moments.group_errors is not None:
-            self._room -= moments.group_errors.nbytes
-        self._moments[block] = moments.closed() if finished and self._room < 0 else moments
+    def put(self, block: Block, tally: Tally) -> None:
+        self._tallies[block] = tally
 
 
 class FolderStore:
@@ -47,27 +41,54 @@ class FolderStore:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
 
-    def get(self, block: Block, extendable: bool = False) -> Moments | None:
+    def get(self, block: Block) -> Tally | None:
         path = self.folder / block.file_name
         if not path.exists():
             return None
         try:
             with np.load(path, allow_pickle=False) as file:
-                arrays = {name: file[name] for name in file if extendable or name != "group_errors"}
-            arrays.setdefault("group_errors", None)
-            count, failures = int(arrays.pop("count")), json.loads(arrays.pop("failures").tobytes())
-            return Moments(**arrays, count=count, failures=tuple(Failure(*f) for f in failures))
+                return self.decode(block, dict(file))
         except (BadZipFile, EOFError, KeyError, TypeError, ValueError) as error:
             raise InputError(
                 f"{path} is damaged ({one_line(error)}); delete it and run again to recompute it"
             ) from None
 
-    def put(self, block: Block, moments: Moments, finished: bool = True) -> None:
-        moments = replace(moments, rest_norms=moments.closed().rest_norms)
-        arrays = {field.name: value for field in fields(moments) if (value := getattr(moments, field.name)) is not None}
-        arrays["failures"] = np.frombuffer(json.dumps(moments.failures).encode(), np.uint8)
+    def decode(self, block: Block, arrays: dict[str, Any]) -> Tally:
+        def under(prefix: str) -> dict[str, Floats]:
+            return {name.partition(".")[2]: array for name, array in arrays.items() if name.startswith(f"{prefix}.")}
+
+        count, pointwise_count = map(int, arrays["counts"])
+        moments = Moments(pointwise_count, under("means"), under("products"))
+        return Tally(
+            count,
+            under("groups"),
+            under("open_set"),
+            under("peaks"),
+            Pointwise(arrays["x"], arrays["truth"], arrays["floor"], moments, arrays["degenerate"]),
+            arrays["unconverged"],
+            arrays["choices"],
+            arrays["curves"],
+            decode_failures(arrays["failures"]),
+        )
+
+    def put(self, block: Block, tally: Tally) -> None:
+        pointwise = tally.pointwise
+        assert pointwise is not None
+        arrays: dict[str, Any] = {
+            "counts": [tally.count, pointwise.moments.count],
+            "failures": np.frombuffer(json.dumps(tally.failures).encode(), np.uint8),
+        }
+        arrays |= {name: getattr(tally, name) for name in ("unconverged", "choices", "curves")}
+        arrays |= {name: getattr(pointwise, name) for name in ("x", "truth", "floor", "degenerate")}
+        for owner, prefixes in ((tally, ("groups", "open_set", "peaks")), (pointwise.moments, ("means", "products"))):
+            for prefix in prefixes:
+                arrays |= {f"{prefix}.{name}": array for name, array in getattr(owner, prefix).items()}
         with replacing(self.folder / block.file_name) as path, path.open("wb") as file:
             np.savez(file, **arrays)
+
+
+def decode_failures(text: Floats) -> tuple[Failure, ...]:
+    return tuple(Failure(*failure) for failure in json.loads(text.tobytes()))
 
 
 @contextmanager

@@ -25,6 +25,11 @@ class Option:
     def is_own(self) -> bool:
         return self.digest is not None
 
+    @property
+    def is_usable(self) -> bool:
+        """False for a user's own in a loaded result, which holds no code."""
+        return not self.is_own or self.function is not None
+
     @cached_property
     def arguments(self) -> dict[str, Any]:
         return dict(self.parameters)
@@ -130,6 +135,9 @@ class Study:
     cluster: str | None
     figures: bool
     config: str  # a study file that repeats the run
+    asks_required_n: bool  # target_mse was given
+    unused_keys: tuple[str, ...]  # given, but taken by no estimator of the study
+    fixed_points: bool = False  # from format 1, whose averages were over one fixed set of points
 
     def cell(self, position: int) -> Cell:
         require(0 <= position < len(self.cells), "cell", f"a row of the summary, 0 to {len(self.cells) - 1}", position)

@@ -15,11 +15,12 @@ from threadpoolctl import threadpool_limits
 
 import kreg_sim
 from kreg_sim.errors import InputError, RunStopped, one_line
-from kreg_sim.simulation.moments import Moments
-from kreg_sim.simulation.replicates import Job, simulate
+from kreg_sim.simulation.jobs import Job
+from kreg_sim.simulation.replicates import simulate
+from kreg_sim.simulation.tally import Tally
 
 Task = tuple[Job, int, int]
-Execute = Callable[[Sequence[Task]], Generator[Moments]]
+Execute = Callable[[Sequence[Task]], Generator[Tally]]
 _CONNECT_SECONDS = 3
 _WAIT_FOR_WORKERS_SECONDS = 600
 
@@ -66,7 +67,7 @@ def executor(processes: int, client: Any) -> Iterator[Execute]:
             stack.enter_context(parallel_config(backend="loky", inner_max_num_threads=1, initializer=_follow_parent))
         function = simulate if client is None else _simulate_on_one_thread
 
-        def execute(tasks: Sequence[Task]) -> Generator[Moments]:
+        def execute(tasks: Sequence[Task]) -> Generator[Tally]:
             parallel = Parallel(-1 if client is not None else processes, return_as="generator", max_nbytes=None)
             try:
                 yield from parallel(delayed(function)(*task) for task in tasks)
@@ -76,7 +77,7 @@ def executor(processes: int, client: Any) -> Iterator[Execute]:
         yield execute
 
 
-def _simulate_on_one_thread(job: Job, start: int, stop: int) -> Moments:
+def _simulate_on_one_thread(job: Job, start: int, stop: int) -> Tally:
     with threadpool_limits(1):
         return simulate(job, start, stop)
 

@@ -130,6 +130,16 @@ class LocalPolynomial:
         lines, doubtful = self._solve(request, 0, [], self.degree + 1, None)
         return None if len(doubtful) else lines * (h / request.units) ** np.arange(self.degree + 1)[:, None]
 
+    def floats(self, n: int, queries: Floats, bandwidths: Floats, responses: int) -> int:
+        """Roughly how many `smooth` holds beyond copies of the data, if those lie among the queries."""
+        (_, p), full = queries.shape, 2 * self.degree
+        x = np.broadcast_to(queries[0][None, :, None], (1, p, n))
+        request = Request(self.kernel, x, x, queries, bandwidths, ((full, *[self.degree] * responses), (full,)))
+        if self.ridge or not dense.suits(request, self.degree):
+            return 0
+        features = n * (term_count(p, full) + responses * term_count(p, self.degree))
+        return 3 * features + max(n * len(bandwidths), min(20 * n, 2**24))
+
     def _check_size(self, p: int) -> None:
         if (terms := term_count(p, self.degree)) > MAX_TERMS:
             raise InputError(f"degree {self.degree} at p={p} has {terms} terms; the limit is {MAX_TERMS}")

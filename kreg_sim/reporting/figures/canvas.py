@@ -18,6 +18,7 @@ from matplotlib.lines import Line2D
 from matplotlib.text import Annotation
 from matplotlib.ticker import FixedLocator, FuncFormatter, Locator, NullLocator
 from numpy.typing import ArrayLike
+from PIL import Image
 
 Style = dict[str, Any]
 INK, GREY, PALE = "#1a1a1a", "#707070", "#b8b8b8"
@@ -102,6 +103,14 @@ class Sheet(Figure):
 
     def png(self) -> bytes:
         return self._saved(format="png", metadata={"Software": None}, pil_kwargs={"compress_level": 3})
+
+    def small_png(self) -> bytes:
+        """In 256 colours, at a third of the size. That is plenty for lines and bands."""
+        pixels = self._saved(format="rgba", dpi=DPI)
+        width = int(self.get_figwidth() * DPI)
+        image = Image.frombytes("RGBA", (width, len(pixels) // (4 * width)), pixels).convert("RGB")
+        image.quantize(dither=Image.Dither.NONE).save(buffer := io.BytesIO(), "png", compress_level=4)
+        return buffer.getvalue()
 
     def pdf(self) -> bytes:
         return self._saved(format="pdf", metadata={"CreationDate": None})

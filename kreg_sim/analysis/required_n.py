@@ -1,0 +1,108 @@
+"""The sample size at which each method's best mse reaches a target. docs/theory.md gives the method."""
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+from scipy.optimize import brentq
+
+from kreg_sim.analysis import laws, ranges
+from kreg_sim.analysis.best import Best
+from kreg_sim.analysis.comparisons import labels_without, method_names
+from kreg_sim.analysis.expectation import Expectations
+from kreg_sim.analysis.rates import FLAT_IN_N
+from kreg_sim.analysis.tables import Measurements, label_frame
+from kreg_sim.analysis.verdicts import Interval
+from kreg_sim.arrays import Floats
+from kreg_sim.simulation.jackknife import margin
+from kreg_sim.simulation.study import Study, grouped
+
+# A slope that is less than this share of its law's is in another regime, whose end cannot be foreseen.
+_LEAST_SHARE_OF_THE_LAW = 0.6
+_EDGE = "best tuning on the edge of the grid"
+
+
+class _Answer(NamedTuple):
+    required_n: float
+    required_n_low: float
+    required_n_high: float
+    extrapolated: bool
+    slope: float
+    note: str | None
+
+
+def required_n_table(study: Study, measurements: Measurements, bests: Sequence[Best]) -> pd.DataFrame:
+    cells, expectations = [study.cells[best.position] for best in bests], Expectations(study)
+    names, labels, rows = method_names(cells), [], []
+    for group in grouped(cells, lambda cell: cell._replace(n=0, tuning=cell.selector)).values():
+        group = sorted((i for i in group if bests[i].mse[0] > 0), key=lambda i: cells[i].n)
+        if len(group) >= 2:
+            answer = _answer(study, measurements, [bests[i] for i in group], expectations)
+            labels.append(labels_without(cells[group[0]], ("n", "bandwidth", "k")))
+            rows.append([names[group[0]], study.target_mse, *answer])
+    table = pd.DataFrame(rows, columns=["method", "target_mse", *_Answer._fields])
+    return pd.concat([label_frame(labels, ()), table], axis=1)
+
+
+def _answer(study: Study, measurements: Measurements, bests: list[Best], expectations: Expectations) -> _Answer:
+    """`bests` are one method's, in order of n."""
+    reached = [best.mse[0] <= study.target_mse for best in bests]
+    first = reached.index(True) if any(reached) else None
+    bests = bests[-3:] if first is None else bests[:3] if first == 0 else bests[first - 1 : first + 1]
+    n = np.array([study.cells[best.position].n for best in bests])
+    with np.errstate(invalid="ignore"):
+        excess = np.log([best.mse / study.target_mse for best in bests])
+    slope = ranges.slope_weights(n) @ excess
+    freedom = measurements.summary["error_df"].to_numpy()[[best.position for best in bests]].min()
+    slopes, on_edge = Interval.around(slope[0], margin(slope, freedom)), any(best.on_edge for best in bests)
+
+    if first:
+        crossing = np.log(n[0]) - excess[0] / slope
+        low, high = Interval.around(crossing[0], margin(crossing, freedom))
+        return _Answer(_size(crossing[0]), _size(low), _size(high), False, slope[0], _EDGE if on_edge else None)
+
+    def without_interval(log_n: float, note: str) -> _Answer:
+        return _Answer(_size(log_n), math.nan, math.nan, True, slope[0], note)
+
+    if slope[0] > FLAT_IN_N or slopes.high > FLAT_IN_N:
+        return without_interval(math.nan, "reached at every n" if first == 0 else "the error does not fall with n")
+    if first == 0:
+        return without_interval(np.log(n[0]) - excess[0, 0] / slope[0], "no interval: no law holds below the least n")
+    last, straight_on = bests[-1], np.log(n[-1]) - excess[-1, 0] / slope[0]
+    cell, bias2 = study.cells[last.position], measurements.of("bias2")[last.position]
+    if len(last.positions) == 1 and not cell.selector:
+        bias_stays = cell.tuning_key != "k" and not cell.estimator.is_own
+        if bias_stays and bias2[0] - margin(bias2, freedom) > study.target_mse:
+            return without_interval(math.nan, "bias² alone is above the target, and nothing is retuned as n grows")
+        return without_interval(straight_on, "no interval: nothing is retuned as n grows, so the slope may flatten")
+    if on_edge:
+        return without_interval(straight_on, f"no interval: {_EDGE}")
+    theory = expectations.theory(cell)
+    if theory is None or theory.bias_law is None:
+        return without_interval(straight_on, "no interval: no law is known here, so the slope may drift either way")
+    law, fastest = (laws.slope_under(e, "best_mse", "n", theory.dimension) for e in (theory.bias_law.exponent, 4))
+    if slope[0] > _LEAST_SHARE_OF_THE_LAW * law:
+        return without_interval(straight_on, f"no interval: the slope is still far from its law's {law:.2f}")
+    gap = Interval.around(excess[-1, 0], margin(excess[-1], freedom))
+    slopes = slopes.joined(Interval(fastest, law))
+    log_sizes = np.log(n[-1]) + np.array(
+        [_distance(excess[-1, 0], slope[0], law), max(gap.low, 0) / -slopes.low, gap.high / -slopes.high]
+    )
+    note = f"allows for the slope drifting from {slope[0]:.2f} to its law's {law:.2f}"
+    return _Answer(*map(_size, log_sizes), True, slope[0], note)  # type: ignore[call-arg,arg-type]
+
+
+def _distance(excess: float, slope: float, law: float) -> float:
+    """In log n, until log mse has fallen by `excess`, if each tenfold n takes the slope half the way to its law."""
+    fading = math.log(2) / math.log(10)
+
+    def left(distance: float) -> float:
+        return excess + law * distance + (slope - law) * (1 - math.exp(-fading * distance)) / fading
+
+    return float(brentq(left, 0, 1 + excess / -max(slope, law)))
+
+
+def _size(log_n: float | Floats) -> float:
+    return float(np.exp(np.clip(log_n, 0, 700)))

@@ -1,0 +1,124 @@
+"""Set-ups whose variance is infinite, or whose standard errors are. No run of replicates can be trusted to show it."""
+
+import math
+from functools import lru_cache
+
+import numpy as np
+from scipy.special import pdtr
+
+from kreg_sim.errors import InputError
+from kreg_sim.scenarios.places import Domain, Points, quadrature
+from kreg_sim.simulation.methods import method_facts
+from kreg_sim.simulation.parts import design_of, domain_of, identity_of, kernel_of, noise_of, point_of
+from kreg_sim.simulation.study import Cell, Option, Place
+from kreg_sim.smoothing.kernel_constants import ball_volume
+
+SPARSE, COMPACT, NEGATIVE, FEW, NOISE = (
+    "sparse windows",
+    "compact kernel",
+    "negative weights",
+    "few observations",
+    "heavy-tailed noise",
+)
+EXPLANATIONS = {
+    SPARSE: "The variance is infinite: a local polynomial on a compact kernel often meets a window that barely "
+    "determines it. These numbers and their errors depend on the seed; raise h, or use the Gaussian kernel or a ridge",
+    COMPACT: "Strictly, the variance of a local polynomial on a compact kernel is infinite. Where windows are well "
+    "filled, those that cause it are too rare to be met, and the numbers describe the rest; a ridge makes it finite",
+    NEGATIVE: "The variance is infinite: a kernel with negative values can give weights that sum to almost zero. "
+    "The numbers can be trusted only where windows hold many points",
+    FEW: "The variance is infinite: n barely exceeds the number of terms fitted. These numbers and their errors "
+    "depend on the seed; raise n",
+    NOISE: "The noise is drawn, and so heavy-tailed that the variance of a squared error is infinite. Standard errors "
+    "are too small on most seeds; use lighter tails, or let a built-in noise be integrated out",
+}
+# Those that leave no mean square to fit a slope to.
+UNRELIABLE = (SPARSE, FEW)
+# A run fits some 100,000 windows, so it meets none that is rarer than this.
+_RARE = 1e-6
+_NOISE_DRAWS, _NOISE_TAIL = 200_000, 400
+
+
+def tail_risk(cell: Cell, bandwidth: float, sampled: bool) -> str | None:
+    """Why the cell's variance or its standard error is infinite, if it is. For a rule, give its usual bandwidth."""
+    is_fixed = not cell.design.is_own and design_of(cell.design).fixed
+    risk = None if is_fixed else _from_the_design(cell, bandwidth)
+    if risk not in UNRELIABLE and sampled and cell.sigma > 0 and _is_heavy_tailed(cell):
+        return NOISE
+    return risk
+
+
+def _from_the_design(cell: Cell, bandwidth: float) -> str | None:
+    method = method_facts(cell.estimator)
+    if method.extrapolates and cell.n <= method.terms(cell.p) + 1:
+        return FEW
+    if cell.kernel is None or not cell.kernel.is_usable:
+        return None
+    reach, negative = _kernel_shape(cell.kernel, identity_of(cell.kernel))
+    if negative:
+        return NEGATIVE
+    if not method.extrapolates or math.isinf(reach):
+        return None
+    if cell.design.is_own:  # Its density is not known.
+        return COMPACT
+    dimension = method.dimension(cell.p)
+    at = cell.at if dimension == cell.p or not isinstance(cell.at, tuple) else cell.at[:1]
+    domain = domain_of(cell.design, cell.n, dimension, at)
+    chance = _chance_of_at_most(method.terms(dimension) + 2, domain, at, cell.n, reach * bandwidth)
+    return SPARSE if chance > _RARE else COMPACT
+
+
+@lru_cache(maxsize=64)
+def _kernel_shape(option: Option, identity: int) -> tuple[float, bool]:
+    """How many bandwidths the kernel reaches, and whether it is negative anywhere."""
+    u = np.linspace(0, 20, 2001)
+    try:
+        weights = kernel_of(option).shape(u)
+    except InputError:
+        return math.inf, False
+    last = np.flatnonzero(weights)[-1]
+    # A kernel with no edge underflows to zero too, but from far smaller values.
+    has_edge = last < len(u) - 1 and abs(weights[last]) > 1e-30
+    return u[last + 1] if has_edge else math.inf, bool(weights.min() < -1e-12)
+
+
+@lru_cache(maxsize=4096)
+def _chance_of_at_most(count: int, domain: Domain, at: Place, n: int, radius: float) -> float:
+    """That a window holds no more points than this. The part of it inside the cube is taken axis by axis."""
+    x, weights = (point_of(at, domain.p), np.ones(1)) if isinstance(at, tuple) else _nodes(domain)
+    lengths = np.maximum(np.minimum(x + radius, 1) - np.maximum(x - radius, 0), 0)
+    with np.errstate(all="ignore"):
+        density = domain.design.density(np.clip(x, 1e-9, 1 - 1e-9))
+    # The ball fills its share of the box around it, and all of the cube once it reaches the farthest corner.
+    farthest = np.linalg.norm(np.maximum(x, 1 - x), axis=1)
+    share = np.maximum(ball_volume(domain.p) / 2**domain.p, np.minimum(radius / farthest, 1) ** (2 * domain.p))
+    mass = np.where(radius >= farthest, 1, np.minimum(share * lengths.prod(axis=1) * density, 1))
+    return float(weights @ pdtr(count, n * mass))
+
+
+@lru_cache(maxsize=16)
+def _nodes(domain: Domain) -> Points:
+    return quadrature(domain, 256)
+
+
+def _is_heavy_tailed(cell: Cell) -> bool:
+    if not cell.noise.is_own:
+        return noise_of(cell.noise).tail_index <= 4
+    if not (cell.noise.is_usable and cell.design.is_usable):
+        return False
+    return (
+        _tail_index(cell.noise, identity_of(cell.noise), domain_of(cell.design, cell.n, cell.p, "average"), cell.n) < 4
+    )
+
+
+@lru_cache(maxsize=64)
+def _tail_index(option: Option, identity: int, domain: Domain, n: int) -> float:
+    """The power from which the moments of a user's noise are infinite, by Hill's estimator on fixed draws."""
+    rng, noise = np.random.default_rng(0), noise_of(option)
+    try:
+        x = domain.design.draw(rng, n, domain.p)
+        sizes = np.abs(np.concatenate([noise.draw(rng, x) for _ in range(min(-(-_NOISE_DRAWS // n), 5000))]))
+    except InputError:
+        return math.inf
+    tail = np.sort(sizes)[-len(sizes) * _NOISE_TAIL // _NOISE_DRAWS :]
+    return 1 / np.log(tail / tail[0]).mean() if 0 < tail[0] < tail[-1] else math.inf

@@ -1,0 +1,43 @@
+"""How many points a window will hold, before anything is fitted."""
+
+import math
+from functools import lru_cache
+
+import numpy as np
+from scipy.spatial.distance import cdist
+
+from kreg_sim.arrays import Floats
+from kreg_sim.scenarios.places import Domain
+from kreg_sim.simulation.methods import method_facts
+from kreg_sim.simulation.parts import domain_of, kernel_of, point_of
+from kreg_sim.simulation.study import Cell, Place
+
+_QUERIES, _LEAST_SAMPLE, _LARGEST_SAMPLE = 31, 2**15, 2**17
+
+
+def points_in_a_window(cell: Cell) -> float:
+    """At a typical query, under the cell's own design. A kernel with no edge has the effective number,
+    (sum K)^2 / sum K^2, which is never less than 1."""
+    if cell.kernel is None:
+        return float(cell.tuning or 0)
+    kernel, dimension = kernel_of(cell.kernel), method_facts(cell.estimator).dimension(cell.p)
+    u = _distances(domain_of(cell.design, cell.n, cell.p, cell.at), cell.n, cell.at, dimension) / float(
+        cell.tuning or 0
+    )
+    scale = cell.n / u.shape[1]
+    if math.isfinite(kernel.radius):
+        return float(np.median((u <= kernel.radius).sum(axis=1)) * scale)
+    weights = kernel.relative(u, u.min(axis=1, keepdims=True))
+    effective = weights.sum(axis=1) ** 2 / np.maximum((weights**2).sum(axis=1), 1e-300)
+    return max(float(np.median(effective) * scale), 1.0)
+
+
+@lru_cache(maxsize=1)
+def _distances(domain: Domain, n: int, at: Place, dimension: int) -> Floats:
+    """From some queries to a large sample of the design, over its first `dimension` columns."""
+    rng, whole = np.random.default_rng(0), Domain(domain.design, n, domain.p, interior=False)
+    sample = whole.pool(rng, whole.draws_for(_LEAST_SAMPLE))
+    if len(sample) > _LARGEST_SAMPLE:
+        sample = rng.choice(sample, _LARGEST_SAMPLE, replace=False)
+    queries = point_of(at, domain.p) if isinstance(at, tuple) else domain.typical_points(_QUERIES)
+    return cdist(queries[:, :dimension], sample[:, :dimension])

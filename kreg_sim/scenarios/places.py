@@ -1,0 +1,233 @@
+"""Where error is measured: at one point, or on average over the design.
+
+An average is an integral. Each `draw` gives fresh points whose weighted sum is an unbiased estimate of it, so
+the scatter between draws shows its error.
+"""
+
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import NamedTuple, Protocol
+
+import numpy as np
+from numpy.random import Generator
+
+from kreg_sim.arrays import Floats, Ints
+from kreg_sim.errors import InputError
+from kreg_sim.scenarios.designs import Design, OwnDesign, even_points
+from kreg_sim.scenarios.focus import Peak, find_peak, has_peak, heights, roughness_along
+from kreg_sim.scenarios.truths import Function
+
+_FINE = 2**15  # equal shares of a line, from which its strata are made
+# Beside the even part, which counts 1, how many strata go to the ends of a line and to a truth's rough places.
+_AT_THE_ENDS, _WHERE_ROUGH = 0.3, 0.7
+_DIGITS = 2**30
+_USUAL_POOL, _LARGEST_POOL = 2**13, 2**17
+_LEAST_INSIDE = 8
+
+
+class Points(NamedTuple):
+    x: Floats  # (points, p)
+    weights: Floats  # (points,)
+
+
+class Region(Protocol):
+    def draw(self, rng: Generator) -> Points: ...
+
+    @property
+    def focused(self) -> bool:
+        """Whether the points are placed for one truth, and so serve no other."""
+
+
+@dataclass(frozen=True)
+class Domain:
+    """What an average is over: a design, or the part of it where every coordinate is between its quartiles."""
+
+    design: Design
+    n: int  # the size of a user's design's draws; a built-in's distribution does not depend on it
+    p: int
+    interior: bool
+
+    def from_uniform(self, u: Floats, rng: Generator) -> Floats:
+        """For a built-in design."""
+        return self.design.central_half(u, rng) if self.interior else self.design.from_uniform(u)
+
+    def pool(self, rng: Generator, draws: int) -> Floats:
+        """Several samples in one, cut to the domain. A user's design tells nothing else about itself."""
+        return self.cut(np.concatenate([self.design.draw(rng, self.n, self.p) for _ in range(draws)]))
+
+    def cut(self, x: Floats) -> Floats:
+        if not self.interior:
+            return x
+        low, high = np.quantile(x, [0.25, 0.75], axis=0, method="inverted_cdf")
+        return x[((x >= low) & (x <= high)).all(axis=1)]
+
+    def draws_for(self, size: int) -> int:
+        """How many samples make a pool of this size. Tiny samples stop short, since each takes a call."""
+        return min(-(-size // self.n), size // 64)
+
+    def typical_points(self, count: int) -> Floats:
+        """Fixed points that are spread as the domain is; on a line, its even quantiles."""
+        if not isinstance(self.design, OwnDesign):
+            return self.from_uniform(even_points(count, self.p), np.random.default_rng(0))
+        pilot = _pilot(self)
+        return pilot[(even_points(count, 1)[:, 0] * len(pilot)).astype(int)]
+
+
+@lru_cache(maxsize=8)
+def _pilot(domain: Domain) -> Floats:
+    """A large pool of a user's design: in order on a line, and otherwise shuffled."""
+    rng, samples, errors = np.random.default_rng(0), [], []
+    size = _LARGEST_POOL if domain.interior and domain.p > 1 else _FINE
+    for _ in range(domain.draws_for(size)):
+        try:
+            samples.append(domain.design.draw(rng, domain.n, domain.p))
+        except InputError as error:  # A design that fails now and then fails its cells, not the study.
+            errors.append(error)
+    if not samples:
+        raise errors[0]
+    pilot = domain.cut(np.concatenate(samples))
+    if len(pilot) < _LEAST_INSIDE and domain.interior:
+        raise InputError(
+            f"at=interior holds almost none of your design at p={domain.p}: {len(pilot)} of "
+            f"{len(samples) * domain.n:,} points had every coordinate between its quartiles; use at=average or a point"
+        )
+    return np.sort(pilot, axis=0) if domain.p == 1 else rng.permutation(pilot)[:_FINE]
+
+
+@dataclass(frozen=True)
+class OnePoint:
+    x: Floats  # (1, p)
+    focused = False
+
+    def draw(self, rng: Generator) -> Points:
+        return Points(self.x, np.ones(1))
+
+
+@dataclass(frozen=True)
+class Strata:
+    """A line cut into pieces, with one random point in each, weighted by the piece's probability."""
+
+    domain: Domain
+    edges: Floats  # probabilities, from 0 to 1
+    focused: bool
+
+    def draw(self, rng: Generator) -> Points:
+        return self.within(rng.random(len(self.edges) - 1), rng)
+
+    def within(self, shares: Floats | float, rng: Generator) -> Points:
+        widths = np.diff(self.edges)
+        return Points(self.domain.from_uniform((self.edges[:-1] + shares * widths)[:, None], rng), widths)
+
+
+@dataclass(frozen=True)
+class PooledStrata:
+    """The same for a user's design: a fresh pool gives each piece's probability, and a point in it."""
+
+    domain: Domain
+    cuts: Floats  # where one piece ends and the next begins
+    focused: bool
+
+    def draw(self, rng: Generator) -> Points:
+        pool = np.sort(self.domain.pool(rng, self.domain.draws_for(_USUAL_POOL)), axis=0)
+        starts = np.concatenate([[0], np.searchsorted(pool[:, 0], self.cuts), [len(pool)]])
+        counts = np.diff(starts)
+        chosen = starts[:-1] + (rng.random(len(counts)) * counts).astype(int)
+        return Points(pool[np.minimum(chosen, len(pool) - 1)], counts / len(pool))
+
+
+@dataclass(frozen=True)
+class Cloud:
+    """Sobol points whose binary digits are flipped at random: each is uniform, and together they stay even."""
+
+    domain: Domain
+    digits: Ints  # (points, p): the Sobol points, as whole numbers
+    peak: Peak | None
+
+    @property
+    def focused(self) -> bool:
+        return self.peak is not None
+
+    def draw(self, rng: Generator) -> Points:
+        u = ((self.digits ^ rng.integers(_DIGITS, size=self.domain.p)) + 0.5) / _DIGITS
+        u, weights = self.peak.mix(u) if self.peak else (u, np.full(len(u), 1 / len(u)))
+        return Points(self.domain.from_uniform(u, rng), weights)
+
+
+@dataclass(frozen=True)
+class PooledCloud:
+    """Points picked from a fresh pool of a user's design. With a truth, half go where it stands out."""
+
+    domain: Domain
+    count: int
+    draws: int
+    truth: Function | None
+
+    @property
+    def focused(self) -> bool:
+        return self.truth is not None
+
+    def draw(self, rng: Generator) -> Points:
+        pool = rng.permutation(self.domain.pool(rng, self.draws))
+        if not len(pool):
+            return Points(self.domain.typical_points(self.count), np.zeros(self.count))
+        chances = np.full(len(pool), 1 / len(pool))
+        if self.truth is not None and (height := heights(self.truth(pool))).any():
+            chances = (chances + height / height.sum()) / 2
+        marks = (np.arange(self.count) + rng.random()) / self.count
+        chosen = np.minimum(np.searchsorted(np.cumsum(chances), marks), len(pool) - 1)
+        # A pool that has more points inside the domain stands for more of it.
+        return Points(pool[chosen], 1 / (chances[chosen] * self.count * self.draws * self.domain.n))
+
+
+def region_of(domain: Domain, count: int, truth: Function | None) -> Region:
+    """How to draw `count` points for an average, with more of them where this truth needs it."""
+    if truth is not None:
+        # A truth that fails here fails its cells later, with the replicate named.
+        with suppress(InputError), np.errstate(all="ignore"):
+            return _region(domain, count, truth)
+    return _region(domain, count, None)
+
+
+def _region(domain: Domain, count: int, truth: Function | None) -> Region:
+    is_own = isinstance(domain.design, OwnDesign)
+    if domain.p == 1:
+        quantiles = _quantiles(domain)
+        roughness = truth and roughness_along(quantiles, truth)
+        edges = _edges(count, domain.interior, roughness)
+        if is_own:
+            return PooledStrata(domain, quantiles[(edges[1:-1] * _FINE).astype(int)], roughness is not None)
+        return Strata(domain, edges, roughness is not None)
+    if is_own:
+        peaked = truth is not None and has_peak(truth(_pilot(domain)))
+        size = _LARGEST_POOL if peaked or domain.interior else max(_USUAL_POOL, count)
+        return PooledCloud(domain, count, domain.draws_for(size), truth if peaked else None)
+    rng = np.random.default_rng(0)
+    peak = truth and find_peak(lambda u: truth(domain.from_uniform(u, rng)), domain.p)
+    return Cloud(domain, (even_points(count, domain.p) * _DIGITS).astype(np.int64), peak)
+
+
+@lru_cache(maxsize=8)
+def _quantiles(domain: Domain) -> Floats:
+    return domain.typical_points(_FINE)[:, 0]
+
+
+def _edges(count: int, interior: bool, roughness: Floats | None) -> Floats:
+    """Strata are finer where error gathers: in a layer at each end, however thin, and where the truth is rough."""
+    u, density = even_points(_FINE, 1)[:, 0], np.ones(_FINE)
+    if not interior:
+        nearness = 1 / (np.minimum(u, 1 - u) + 1 / _FINE)
+        density += _AT_THE_ENDS * nearness / nearness.mean()
+    if roughness is not None:
+        density += _WHERE_ROUGH * roughness
+    cumulative = np.cumsum(np.append(0, density))
+    return np.interp(np.linspace(0, cumulative[-1], count + 1), cumulative, np.linspace(0, 1, _FINE + 1))
+
+
+def quadrature(domain: Domain, count: int, truth: Function | None = None) -> Points:
+    """Fixed points for averaging a formula over a built-in design."""
+    if domain.p > 1:
+        return Points(domain.typical_points(count), np.full(count, 1 / count))
+    strata = region_of(domain, count, truth)
+    assert isinstance(strata, Strata)
+    return strata.within(0.5, np.random.default_rng(0))

@@ -1,0 +1,73 @@
+"""How smooth a truth is where error is measured, for one that does not say so itself.
+
+As the step d shrinks, the mean square of r(x - d) - 2 r(x) + r(x + d) goes as a power of d: the fourth where r
+is smooth, the first on average across a jump, and the second at a kink.
+"""
+
+import math
+
+import numpy as np
+
+from kreg_sim.arrays import Floats
+from kreg_sim.errors import InputError
+from kreg_sim.scenarios.truths import Function, Smoothness, Truth
+
+_COARSE, _FINE = 2e-3, 2.5e-4
+_DIRECTIONS_AT_A_POINT = 64
+
+
+def examined(truth: Truth, points: Floats, reaches_faces: bool) -> Truth:
+    """The truth with its smoothness at one point of the unit cube, or over many. Where the function fails,
+    as it may outside the cube, it gives NaN."""
+
+    def function(x: Floats) -> Floats:
+        try:
+            with np.errstate(all="ignore"):
+                return truth.function(x)
+        except InputError:
+            return np.full(len(x), np.nan)
+
+    smoothness = _at_a_point(function, points) if len(points) == 1 else _on_average(function, points, reaches_faces)
+    additive = smoothness == "smooth" and _is_additive(function, points.shape[1])
+    return Truth(function, smoothness=smoothness, additive=additive)
+
+
+def _at_a_point(function: Function, point: Floats) -> Smoothness:
+    power = _power(function, np.repeat(point, _DIRECTIONS_AT_A_POINT, axis=0))
+    if abs(power - 4) < 0.1:
+        return "smooth"
+    return "kink" if abs(power - 2) < 0.1 and ((point > 0) & (point < 1)).all() else "unknown"
+
+
+def _on_average(function: Function, points: Floats, reaches_faces: bool) -> Smoothness:
+    power = _power(function, np.clip(points, _COARSE, 1 - _COARSE))
+    if abs(power - 1) < 0.3:
+        return "jump"
+    if not abs(power - 4) < 0.1:
+        return "unknown"
+    on_faces, rows = points.copy(), np.arange(len(points))
+    on_faces[rows, rows // 2 % points.shape[1]] = rows % 2
+    return "smooth" if not reaches_faces or _power(function, on_faces) > 3.9 else "inside"
+
+
+def _power(function: Function, points: Floats) -> float:
+    """Each point is crossed in a direction of its own."""
+    directions = np.random.default_rng(0).standard_normal(points.shape)
+    directions /= np.linalg.norm(directions, axis=1, keepdims=True)
+    centre = function(points)
+    coarse, fine = (
+        float(np.mean((function(points - step * directions) - 2 * centre + function(points + step * directions)) ** 2))
+        for step in (_COARSE, _FINE)
+    )
+    rounding = (1e-14 * max(1.0, np.abs(centre).max())) ** 2
+    if coarse <= rounding:  # A straight line.
+        return 4.0
+    return math.log(coarse / max(fine, 1e-300)) / math.log(_COARSE / _FINE)
+
+
+def _is_additive(function: Function, p: int) -> bool:
+    """Then swapping some coordinates between two points leaves the sum of their values as it was."""
+    a, b, coins = np.random.default_rng(0).random((3, 1000, p))
+    before = function(a) + function(b)
+    after = function(np.where(coins < 0.5, a, b)) + function(np.where(coins < 0.5, b, a))
+    return bool(np.abs(after - before).max() <= 1e-9 * np.abs(before).max())

@@ -1,0 +1,68 @@
+"""What is measured of each fit, under the names that the rest of the package uses.
+
+error       m: the fit less the truth; with the noise integrated out, its mean given the design
+square      m^2
+noise       v: the variance that unit noise adds; where the noise is drawn, the square of the smoothed noise
+test        the squared error against a fresh response, where the noise is drawn
+spread      the variance of m between replicates
+floor       the variance of unit noise at the point
+unit        v / floor: one over the effective number of points
+degenerate  1 if the fit needed a fallback
+weight      1, so that the others can be divided by its sum
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from kreg_sim.arrays import Bools, Floats
+
+Measured = dict[str, Floats]
+
+
+@dataclass(frozen=True)
+class Outcomes:
+    """The fits of some replicates. Arrays are (signals, replicates, tunings, points), where an axis of length 1
+    stands for all."""
+
+    error: Floats
+    noise: Floats
+    degenerate: Bools
+    fresh: Floats | None = None  # the noise of new responses, where the noise is drawn
+
+    def _arrays(self) -> list[Floats]:
+        return [array for array in vars(self).values() if array is not None]
+
+    def part(self, replicates: slice = slice(None), points: slice = slice(None)) -> "Outcomes":
+        return Outcomes(*(array[:, replicates, :, points] for array in self._arrays()))  # type: ignore[arg-type]
+
+    @classmethod
+    def joined(cls, batches: Sequence["Outcomes"]) -> "Outcomes":
+        if len(batches) == 1:
+            return batches[0]
+        return cls(*(np.concatenate(arrays, axis=1) for arrays in zip(*map(cls._arrays, batches), strict=True)))  # type: ignore[arg-type]
+
+
+def at_each_point(outcomes: Outcomes) -> Measured:
+    measured = {"error": outcomes.error, "square": outcomes.error**2, "noise": outcomes.noise}
+    if outcomes.fresh is not None:
+        measured["test"] = (outcomes.error - outcomes.fresh) ** 2
+    return measured
+
+
+def over_the_points(outcomes: Outcomes, weights: Floats, floor: Floats) -> Measured:
+    """Each replicate's weighted sums, (signals, replicates, tunings). `floor` is (signals, points)."""
+    measured: Measured = {name: values @ weights for name, values in at_each_point(outcomes).items()}
+    ones = np.ones((1, outcomes.error.shape[1], 1))
+    measured["weight"] = ones * weights.sum()
+    measured["floor"] = ones * (floor * weights).sum(axis=1)[:, None, None]
+    measured["unit"] = (outcomes.noise @ (weights / floor)[:, None, :, None])[..., 0]
+    measured["degenerate"] = outcomes.degenerate @ weights
+    return measured
+
+
+def spread_within(outcomes: Outcomes, weights: Floats) -> Floats:
+    """(signals, tunings): the sample variance of m among these replicates, summed over the points."""
+    centred = outcomes.error - outcomes.error.mean(axis=1, keepdims=True)
+    return np.einsum("srtq,srtq->stq", centred, centred) @ weights / max(centred.shape[1] - 1, 1)

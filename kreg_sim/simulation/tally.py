@@ -1,0 +1,75 @@
+"""All that is kept of a block's replicates. It does not grow with their number, but for a rule's choices."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from kreg_sim.arrays import Floats
+from kreg_sim.simulation.jackknife import GROUPS
+from kreg_sim.simulation.measures import Measured
+from kreg_sim.simulation.moments import Moments
+from kreg_sim.simulation.sets import set_of
+
+
+class Failure(NamedTuple):
+    replicate: int
+    signal: int
+    message: str
+
+
+@dataclass(frozen=True)
+class Pointwise:
+    """At fixed points that every replicate shares. For an average, they play no part in it."""
+
+    x: Floats  # (points, p)
+    truth: Floats  # (signals, points)
+    floor: Floats  # (signals, points): the variance of unit noise
+    moments: Moments  # (signals, tunings, points)
+    degenerate: Floats  # (1, tunings, points): a count
+
+    def merged(self, later: "Pointwise") -> "Pointwise":
+        moments, degenerate = self.moments.merged(later.moments), self.degenerate + later.degenerate
+        return Pointwise(self.x, self.truth, self.floor, moments, degenerate)
+
+
+@dataclass(frozen=True)
+class Tally:
+    """An axis of signals or tunings may have length 1, and then stands for all. measures.py gives the names."""
+
+    count: int
+    # (signals, tunings, GROUPS): sums over replicates. Set i, or at a point replicate i, adds to group i mod GROUPS.
+    groups: Measured
+    # (signals, tunings): the sums of a last set that is not full. It is done again if replicates are added.
+    open_set: Measured
+    peaks: Measured  # (signals, tunings): the largest `square` and `noise` of any replicate
+    pointwise: Pointwise | None  # None for further points of a fixed design, which add nothing to it
+    unconverged: Floats  # (tunings,)
+    choices: Floats  # (replicates, 2), for a rule: the value chosen, and 1 if the search stopped at a limit
+    curves: Floats  # (points, 3), for a rule's first replicates: replicate, value tried, criterion
+    failures: tuple[Failure, ...]
+
+    def merged(self, later: "Tally") -> "Tally":
+        """With the replicates that come next."""
+        assert self.pointwise is not None
+        return Tally(
+            self.count + later.count,
+            {name: self.groups.get(name, 0) + later.groups.get(name, 0) for name in self.groups | later.groups},  # type: ignore[misc]
+            later.open_set,
+            {name: np.maximum(peak, later.peaks[name]) for name, peak in self.peaks.items()},
+            self.pointwise.merged(later.pointwise) if later.pointwise else self.pointwise,
+            self.unconverged + later.unconverged,
+            np.concatenate([self.choices, later.choices]),
+            np.concatenate([self.curves, later.curves]),
+            tuple(dict.fromkeys(self.failures + later.failures)),
+        )
+
+    def all_groups(self) -> Measured:
+        """With the open set in its group."""
+        if not self.open_set:
+            return self.groups
+        is_its_group = np.arange(GROUPS) == set_of(self.count - 1).number % GROUPS
+        return {
+            name: self.groups.get(name, 0) + np.where(is_its_group, sums[..., None], 0)
+            for name, sums in self.open_set.items()
+        }
