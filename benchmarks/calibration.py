@@ -1,6 +1,6 @@
 """Whether standard errors and verdicts mean what they say. Each check prints what it measured.
 
-python benchmarks/calibration.py [coverage | least_squares | careless | required_n ...]
+python benchmarks/calibration.py [coverage | least_squares | careless | own_designs | required_n ...]
 
 The true averages come from a plain loop that shares no code with the package.
 """
@@ -145,20 +145,41 @@ def careless_study(number):
 
 def careless_verdicts(number):
     """Every slope that such a study expects is a true law, so any `disagrees` is false."""
-    rates = kreg_sim.run(**careless_study(number)).rates
+    return tallied(number, kreg_sim.run(**careless_study(number)).rates)
+
+
+def tallied(number, rates):
     for row in rates[rates["verdict"] == "disagrees"].itertuples():
-        print(f"study {number}: {row.quantity} against {row.against}: {row.reason}", careless_study(number), flush=True)
+        what = f"{row.truth}, {row.estimator}, p={row.p}, at {row.at}: {row.quantity} against {row.against}"
+        print(f"study {number}, {what}, from {row.fit_from:.3g} to {row.fit_to:.3g}: {row.reason}", flush=True)
     return Counter(rates["verdict"].dropna())
 
 
-def careless(count=2000):
-    counts = sum(Parallel(-1)(delayed(careless_verdicts)(number) for number in range(count)), Counter())
-    print(f"{count} careless studies: {dict(counts)}")
+def careless_checks(number):
+    """The same laws as declared checks, on a uniform design that the package is told nothing about."""
+    keys = careless_study(number) | {"design": "uniform"}
+    laws = kreg_sim.run(**keys | {"replicates": 2}).rates.dropna(subset="expected")
+    checks = laws[["quantity", "against", "expected"]].drop_duplicates().to_dict("records")
+    return tallied(number, kreg_sim.run(**keys | {"design": uniform}, checks=checks).rates)
+
+
+def careless(verdicts=careless_verdicts, count=2000):
+    counts = sum(Parallel(-1)(delayed(verdicts)(number) for number in range(count)), Counter())
+    print(f"{count} studies: {dict(counts)}")
+
+
+def own_designs():
+    careless(careless_checks, 500)
 
 
 def required_n():
     """Extrapolate from n up to 1600 to an error that was measured at a far larger n."""
-    for p, estimator, large in ((1, "nw", 200_000), (2, "nw", 200_000), (3, "local_linear", 50_000), (5, "nw", 200_000)):
+    for p, estimator, large in (
+        (1, "nw", 200_000),
+        (2, "nw", 200_000),
+        (3, "local_linear", 50_000),
+        (5, "nw", 200_000),
+    ):
         keys = {"truth": "additive", "p": p, "estimator": estimator, "bandwidth": "geomspace(0.004,0.4,24)"}
         target = kreg_sim.run(**keys, n=large, replicates=16).best["best_mse"].item()
         (row,) = kreg_sim.run(**keys, n=[200, 400, 800, 1600], replicates=64, target_mse=target).required_n.itertuples()
@@ -167,6 +188,6 @@ def required_n():
 
 
 if __name__ == "__main__":
-    checks = {check.__name__: check for check in (coverage, least_squares, careless, required_n)}
+    checks = {check.__name__: check for check in (coverage, least_squares, careless, own_designs, required_n)}
     for chosen in sys.argv[1:] or checks:
         checks[chosen]()

@@ -11,9 +11,9 @@ sigma: 0.5  # the noise's standard deviation
 n: 500  # sample size
 p: 1  # dimension
 bandwidth: geomspace(0.01,0.5,20)  # numbers, or the rules cv, gcv, aicc, plugin and 10-fold (any number of folds)
-k: null  # neighbours for knn: whole numbers or cv; null is 1, 2, 3, 4, 6, 9, ... up to n, or cv if bandwidth is
+k: null  # neighbours for knn: whole numbers or cv; null is 1, 2, 3, 4, 6, 9, ... and n, or cv if bandwidth is
 at: average  # where error is measured: average, interior, or a point; one number stands for it on every axis
-queries: 200  # how many points an average uses
+queries: 200  # how many fresh points each set of replicates draws for an average
 replicates: 200  # for each cell
 seed: 0  # the one seed
 sample_noise: false  # true draws the noise even where it can be integrated out

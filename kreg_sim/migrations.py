@@ -9,7 +9,7 @@ from kreg_sim.analysis.tables import Measurements, tail_risks
 from kreg_sim.arrays import Floats
 from kreg_sim.simulation.blocks import Block
 from kreg_sim.simulation.decomposition import QUANTITIES
-from kreg_sim.simulation.jackknife import GROUPS
+from kreg_sim.simulation.jackknife import GROUPS, widening
 from kreg_sim.simulation.moments import Moments
 from kreg_sim.simulation.stores import FolderStore, decode_failures
 from kreg_sim.simulation.study import Study
@@ -26,7 +26,7 @@ def measurements_from_1(
 ) -> Measurements:
     summary = tables["summary"]
     replicates = summary["replicates"].to_numpy()
-    summary = summary.assign(error_df=np.minimum(replicates, GROUPS) - 1.0, tail_risk=tail_risks(study, summary))
+    summary = summary.assign(tail_risk=tail_risks(study, summary))
     return Measurements(
         estimates=_estimates(summary[list(QUANTITIES)].to_numpy(), left_out, replicates),
         paired_mse=_estimates(paired_mse[:, 0], paired_mse[:, 1:], replicates),
@@ -39,7 +39,7 @@ def _estimates(values: Floats, left_out: Floats, replicates: Floats) -> Floats:
     groups = np.minimum(replicates, GROUPS).reshape(-1, *[1] * (left_out.ndim - 1))
     exists = np.arange(GROUPS) < groups
     centre = (left_out * exists).sum(axis=-1, keepdims=True) / groups
-    effects = (left_out - centre) * exists * np.sqrt(1 - 1 / groups)
+    effects = (left_out - centre) * exists * np.sqrt(1 - 1 / groups) * widening(groups)
     return np.concatenate([values[..., None], values[..., None] + effects], axis=-1)
 
 

@@ -3,6 +3,7 @@
 from itertools import combinations_with_replacement
 
 import numpy as np
+from scipy import stats
 
 KERNELS = {
     "gaussian": lambda u: np.exp(-(u**2) / 2) / np.sqrt(2 * np.pi),
@@ -29,3 +30,8 @@ def smoother_weights(x, query, h, kernel="gaussian", degree=0, mass=1.0, ridge=0
     penalty = ridge * w.sum() * np.diag([0] + [1] * (len(terms) - 1))
     weights = np.linalg.solve(basis.T @ (basis * w[:, None]) + penalty, basis.T * w)[term]
     return weights / h if term else weights
+
+
+def widening(shares):
+    """Student's t over the normal, for groups with these shares of the replicates."""
+    return stats.t.ppf(0.975, 1 / np.sum(shares**2) - 1) / stats.norm.ppf(0.975)

@@ -62,7 +62,7 @@ def test_a_run_writes_the_folder_and_python_gives_the_same_numbers(cli):
         assert pd.read_parquet(folder / "pointwise.parquet")[name].mean() == pytest.approx(
             result.pointwise[name].mean()
         )
-    assert json.loads((folder / "run.json").read_text())["format_version"] == 1
+    assert json.loads((folder / "run.json").read_text())["format_version"] == 2
     pd.testing.assert_frame_equal(kreg_sim.run(folder / "config.yaml").summary, kreg_sim.load(folder).summary)
 
 

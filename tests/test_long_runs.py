@@ -14,9 +14,11 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+from brute_force import widening
 
 import kreg_sim
 from kreg_sim import InputError
+from kreg_sim.analysis.best import best_table
 from kreg_sim.folder import Folder
 from kreg_sim.simulation import runner, workers
 
@@ -191,6 +193,19 @@ def test_extending_computes_only_what_is_missing(tmp_path, tasks):
     assert_close(kreg_sim.load(tmp_path), kreg_sim.run(**more))
 
 
+@pytest.mark.parametrize("design", ["uniform", "grid"])
+def test_extending_from_the_middle_of_a_set_gives_the_numbers_of_one_run(tmp_path, design):
+    keys = SMALL | {"design": design, "bandwidth": [0.1, "cv"], "n": 30}
+    for count in (3, 33, 35, 70):
+        extended = kreg_sim.run(**keys | {"replicates": count}, out=tmp_path)
+    whole = kreg_sim.run(**keys | {"replicates": 70})
+    # A fixed design may stop at another number of sets, since it grows from where it starts.
+    same = whole.summary["replicates"] == extended.summary["replicates"]
+    assert same.all() or design == "grid"
+    pd.testing.assert_frame_equal(extended.summary[same], whole.summary[same], rtol=1e-9, atol=1e-15)
+    pd.testing.assert_frame_equal(extended.pointwise, whole.pointwise, rtol=1e-9, atol=1e-15)
+
+
 @pytest.mark.parametrize(
     ("change", "named"),
     [
@@ -241,15 +256,19 @@ def test_a_folder_of_other_files_is_left_alone(cli, name):
 
 
 def test_precision_adds_replicates_where_they_are_needed(tmp_path):
-    keys = SMALL | {"n": [30, 3000], "at": 0.25, "precision": 0.01, "max_replicates": 1000}
+    keys = SMALL | {"n": [30, 1000], "at": 0.25, "precision": 0.01, "max_replicates": 1000}
     result = kreg_sim.run(**keys, jobs=1)
     summary = result.summary
-    assert summary.groupby("n")["replicates"].max().to_dict() == {30: 1000, 3000: pytest.approx(100, abs=99)}
+    # It stops at the first count at which a run of that length is precise.
+    counts = runner.ladder(result.study, result.blocks[0])
+    shorter = (kreg_sim.run(**SMALL | {"n": 1000, "at": 0.25, "replicates": count}).summary for count in counts)
+    enough = next(run["replicates"][0] for run in shorter if (run["mse_se"] <= 0.01 * run["mse"]).all())
+    assert summary.groupby("n")["replicates"].max().to_dict() == {30: 1000, 1000: enough} and 40 < enough < 1000
     assert (summary["precise"] == (summary["mse_se"] <= 0.01 * summary["mse"])).all()
     assert summary.groupby("n")["precise"].all().tolist() == [False, True]
     assert any("was not reached" in note for note in result.warnings)
     pd.testing.assert_frame_equal(kreg_sim.run(**keys, jobs=2, out=tmp_path).summary, summary, check_exact=True)
-    assert runner.ladder(result.study)[:3] == [40, 60, 90]
+    assert counts[:3] == [40, 60, 90]
 
 
 def test_a_failing_draw_fails_its_cell_alone(cli):
@@ -314,7 +333,7 @@ def test_an_unreachable_scheduler_is_named(cli):
     assert not list(Path().iterdir())
 
 
-def test_a_format_1_folder_opens_whole_and_extends(tmp_path):
+def test_a_format_1_folder_opens_whole(tmp_path):
     folder = shutil.copytree(FORMAT_1, tmp_path / "old")
     result = kreg_sim.load(folder)
     for name in ("summary", "rates", "best", "selection"):
@@ -322,10 +341,38 @@ def test_a_format_1_folder_opens_whole_and_extends(tmp_path):
         pd.testing.assert_frame_equal(getattr(result, name)[written.columns], written, check_dtype=False)
     assert result.pointwise.groupby("cell")["mse"].mean().to_numpy() == pytest.approx(result.summary["mse"])
     assert result.plot().numbers()["y"].notna().any()
-    extended = kreg_sim.run(folder, replicates=8, out=folder).summary.query("selector.isna()")
-    assert extended["mse"].tolist() == pytest.approx(
-        kreg_sim.run(folder).summary.query("selector.isna()")["mse"], rel=1e-9
+    assert "averages used 3 fixed points" in result.warnings[0]
+    # Tables that are made anew, as in merging, have the errors that were saved.
+    redone = best_table(result.study, result.summary, result.bests)
+    assert redone["best_mse_se"].to_numpy() == pytest.approx(
+        result.best["best_mse_se"] * widening(np.full(4, 0.25)), rel=0.02
     )
+    copy = kreg_sim.load(result.save(tmp_path / "copy"))
+    assert_close(copy, result)
+    assert copy.warnings == result.warnings
+
+
+def test_an_unfinished_format_1_folder_is_rebuilt_from_its_blocks(tmp_path):
+    complete, folder = kreg_sim.load(FORMAT_1), Folder(shutil.copytree(FORMAT_1, tmp_path / "old"))
+    folder.write_about(folder.read_about() | {"status": "running"})
+    rebuilt = kreg_sim.load(folder.path)
+    for name in ("summary", "pointwise"):
+        old, new = (getattr(result, name).filter(regex="^(?!.*_(theory|bound|se)$)") for result in (complete, rebuilt))
+        pd.testing.assert_frame_equal(new, old, check_like=True, rtol=1e-7, atol=1e-12, check_categorical=False)
+    widened = complete.summary["mse_se"] * widening(np.full(4, 0.25))
+    assert rebuilt.summary["mse_se"].to_numpy() == pytest.approx(widened)
+    assert rebuilt.pointwise["mse_se"].to_numpy() == pytest.approx(complete.pointwise["mse_se"])
+
+
+def test_format_1_is_neither_extended_nor_mixed_with_newer_results(cli):
+    before = contents(shutil.copytree(FORMAT_1, Path("old")))
+    assert cli("run", "old", "--out", "new")[0] == 0
+    for words in (["run", "old", "replicates=8", "--out", "old"], ["report", "old", "new"]):
+        status, _, err = cli(*words)
+        assert status == 2 and "kreg-sim run FOLDER --out NEW" in err
+    assert contents("old") == before
+    assert cli("report", "old")[0] == 0 and "fixed points" in Path("old/report.html").read_text()
+    assert_close(kreg_sim.load("old"), kreg_sim.load(FORMAT_1))
 
 
 @pytest.mark.parametrize(
@@ -340,9 +387,9 @@ def test_a_damaged_folder_gets_a_clear_error(cli, name, damage):
 
 def test_a_newer_folder_gets_a_clear_error(tmp_path):
     folder = Folder(shutil.copytree(FORMAT_1, tmp_path / "new"))
-    folder.write_about(json.loads((folder.path / "run.json").read_text()) | {"format_version": 2})
+    folder.write_about(json.loads((folder.path / "run.json").read_text()) | {"format_version": 3})
     for use in (lambda: kreg_sim.load(folder.path), lambda: kreg_sim.run(out=folder.path)):
-        with pytest.raises(InputError, match="format version 2, newer"):
+        with pytest.raises(InputError, match="format version 3, newer"):
             use()
 
 

@@ -4,7 +4,7 @@ from itertools import product
 import numpy as np
 import pandas as pd
 import pytest
-from brute_force import smoother_weights
+from brute_force import smoother_weights, widening
 from hypothesis import given
 from hypothesis import strategies as st
 from sklearn.base import BaseEstimator, RegressorMixin
@@ -12,7 +12,7 @@ from sklearn.ensemble import RandomForestRegressor
 from sklearn.linear_model import LinearRegression
 
 import kreg_sim
-from kreg_sim.simulation import replicates
+from kreg_sim.simulation import jobs, replicates
 
 ERRORS = ["bias2", "variance", "mse", "test_error"]
 
@@ -57,7 +57,9 @@ def test_errors_are_the_jackknife_over_groups(values, offset):
     without = np.array([split(errors[np.arange(len(errors)) % 32 != g]) for g in range(groups)])
     result = kreg_sim.run(**scripted(list(errors + 2)))
     assert result.summary.loc[0, ERRORS[:3]].tolist() == pytest.approx(split(errors), rel=1e-9, abs=1e-9)
-    expected = np.sqrt((groups - 1) * without.var(axis=0))
+    left = 1 - np.bincount(np.arange(len(errors)) % 32) / len(errors)  # (groups - 1) / groups, if they are equal
+    expected = np.sqrt(left @ (without - split(errors)) ** 2) * widening(1 - left)
+    expected[0] = max(expected[0], -split(errors)[0])
     assert result.summary.loc[0, [f"{name}_se" for name in ERRORS[:3]]].tolist() == pytest.approx(
         expected, rel=1e-6, abs=1e-7
     )
@@ -98,8 +100,8 @@ def test_adding_ten_to_the_truth_changes_nothing(estimator):
 
 
 @pytest.mark.parametrize("sample_noise", [False, True])
-def test_tables_equal_a_loop_over_the_replicates_data(sample_noise, monkeypatch):
-    monkeypatch.setattr(replicates, "_TASK_SECONDS", 1e-3)  # Many tasks, so that merging is tested too.
+def test_pointwise_tables_equal_a_loop_over_the_replicates_data(sample_noise, monkeypatch):
+    monkeypatch.setattr(jobs, "_TASK_SECONDS", 1e-3)  # Many tasks, so that merging is tested too.
     keys = {
         "truth": "bowl",
         "p": 2,
@@ -126,7 +128,6 @@ def test_tables_equal_a_loop_over_the_replicates_data(sample_noise, monkeypatch)
     }
     for name, values in expected.items():
         assert points[name].to_numpy() == pytest.approx(values, rel=1e-7)
-        assert result.summary.loc[0, name] == pytest.approx(values.mean(), rel=1e-7)
     assert points["mse_se"].to_numpy() == pytest.approx((m**2 + v).std(0, ddof=1) / np.sqrt(45), rel=1e-6)
 
 
@@ -148,11 +149,9 @@ def test_integrated_and_sampled_noise_agree(keys):
     assert (sampled["mse_se"] < 0.1 * sampled["mse"]).all()
 
 
-def test_two_standard_errors_cover_the_true_value():
-    grids = [{"truth": "linear", "kernel": "box", "bandwidth": 2, "at": 0.25}, {"truth": "sine", "bandwidth": 0.1}]
-    keys = {"grids": grids, "n": 100, "queries": 20, "jobs": 1}
-    truth = kreg_sim.run(**keys, replicates=50_000, seed=10**6).summary
-    truth.loc[0, ERRORS[:3]] = 1 / 16, 0.0025 + 1 / 1200, 1 / 16 + 0.0025 + 1 / 1200
+def test_two_standard_errors_cover_the_true_value_at_a_point():
+    keys = {"truth": "linear", "kernel": "box", "bandwidth": 2, "at": 0.25, "n": 100, "jobs": 1}
+    truth = pd.DataFrame([[1 / 16, 0.0025 + 1 / 1200, 1 / 16 + 0.0025 + 1 / 1200]], columns=ERRORS[:3])
     runs = [
         [kreg_sim.run(**keys, replicates=100, seed=seed, sample_noise=flag) for seed in range(200)]
         for flag in (False, True)
@@ -216,23 +215,31 @@ def test_a_fixed_design_needs_one_replicate():
     assert row[["bias2", "variance", "mse_se"]].tolist() == pytest.approx(expected)
 
 
-def test_memory_is_flat_in_replicates():
-    def peak(count):
-        tracemalloc.start()
-        kreg_sim.run(n=10, bandwidth=0.3, queries=8, replicates=count, jobs=1)
-        size = tracemalloc.get_traced_memory()[1]
-        tracemalloc.stop()
-        return size
+@pytest.mark.parametrize("at", ["average", 0.3])
+def test_memory_is_flat_in_replicates(at, monkeypatch):
+    def growth():
+        peaks = []
+        for count in (10, 3000, 30_000):  # The first warms up.
+            tracemalloc.start()
+            kreg_sim.run(n=10, bandwidth=[0.1, 0.2, 0.3, 0.4], at=at, queries=8, replicates=count, jobs=1)
+            peaks.append(tracemalloc.get_traced_memory()[1])
+            tracemalloc.stop()
+        return peaks[2] / peaks[1]
 
-    peak(10)
-    assert peak(30_000) < 1.5 * peak(3000)
+    assert growth() < 1.5
+    # The same measurement does catch a version that keeps each replicate's fits.
+    kept, measure = [], replicates.over_the_points
+    monkeypatch.setattr(replicates, "over_the_points", lambda fits, *rest: kept.append(fits) or measure(fits, *rest))
+    assert growth() > 1.5
 
 
 def test_heavy_tails_are_flagged_and_a_ridge_cures_them():
     keys = {"kernel": "epanechnikov", "n": 50, "bandwidth": 0.1, "at": 0, "sigma": 1, "replicates": 2000}
-    assert any("few replicates" in note for note in kreg_sim.run(estimator="local_linear", **keys).warnings)
+    assert any("variance is infinite" in note for note in kreg_sim.run(estimator="local_linear", **keys).warnings)
+    narrow_gaussian = kreg_sim.run(estimator="local_linear", **keys | {"kernel": "gaussian", "bandwidth": 0.01})
+    assert any("few replicates" in note for note in narrow_gaussian.warnings)
     ridged = kreg_sim.run(estimator={"local_linear": {"ridge": 0.01}}, **keys)
-    assert not any("few replicates" in note for note in ridged.warnings)
+    assert not any("few replicates" in note or "infinite" in note for note in ridged.warnings)
     assert ridged.summary["variance"].item() < 2
 
 

@@ -14,6 +14,18 @@ POINT = {"kernel": "epanechnikov", "n": 2000, "bandwidth": np.geomspace(0.02, 0.
 AVERAGE = {"kernel": "epanechnikov", "n": 1000, "bandwidth": np.geomspace(0.025, 0.2, 10)}
 
 
+def own_sine(x):
+    return np.sin(2 * np.pi * x[:, 0])
+
+
+def own_uniform(rng, n, p):
+    return rng.random((n, p))
+
+
+def check(expected, quantity="bias2", against="bandwidth", **more):
+    return {"checks": {"quantity": quantity, "against": against, "expected": expected, **more}}
+
+
 def rate(result, quantity="bias2", against="bandwidth"):
     (row,) = result.rates.query("quantity == @quantity and against == @against").itertuples()
     return row
@@ -87,11 +99,7 @@ def test_traps():
     empty = rate(
         kreg_sim.run(kernel="epanechnikov", p=10, bandwidth="geomspace(0.05,0.5,8)", replicates=20), "variance_noise"
     )
-    assert (empty.verdict, empty.reason[:13], empty.slope) == (
-        "inconclusive",
-        "windows empty",
-        pytest.approx(-0.01, abs=0.02),
-    )
+    assert (empty.verdict, empty.reason[:13], empty.points) == ("inconclusive", "windows empty", 0)
     # Drawn noise leaves a floor under the squared mean error that would pass for h^2 if it stayed.
     assert rate(kreg_sim.run(at=0.25, sample_noise=True, replicates=100, **POINT)).slope > 3.3
 
@@ -168,7 +176,8 @@ def test_stated_constants_and_the_bound():
     h = POINT["bandwidth"]
     assert kink.summary["bias2_theory"].to_numpy() == pytest.approx((3 * h / 8) ** 2)
     assert smooth.summary["bias2_theory"].to_numpy() == pytest.approx((h**2 * 4 * np.pi**2 / 10) ** 2)
-    assert "holds, and is sharp" in kink.bound_statements[0] and "holds, but is not sharp" in smooth.bound_statements[0]
+    assert any("C1 h² holds, and is sharp" in text for text in kink.bound_statements)
+    assert any("C1 h² holds, but is not sharp" in text for text in smooth.bound_statements)
     assert kink.best["bandwidth_bound"].item() == pytest.approx((0.25 * 0.6 / (2 * (3 / 8) ** 2 * 2000)) ** (1 / 3))
     for result in (kink, smooth):
         assert result.best["best_bandwidth"].item() == pytest.approx(result.best["bandwidth_theory"].item(), rel=0.05)
@@ -191,6 +200,52 @@ def test_neighbours_have_their_rates_in_k():
 def test_wrong_expectations_disagree_and_exit_with_one(cli, words):
     status, out, _ = cli("run", "n=2000", "figures=false", *words)
     assert status == 1 and "disagrees" in out
+
+
+def test_a_users_truth_gets_the_range_and_the_law_of_the_same_built_in():
+    built_in, own = (rate(kreg_sim.run(truth=truth)) for truth in ("sine", own_sine))
+    assert (own.expected, own.verdict, own.fit_from, own.fit_to) == (3, "agrees", built_in.fit_from, built_in.fit_to)
+    assert own.slope == pytest.approx(built_in.slope) and own.slope == pytest.approx(3.01, abs=0.05)
+
+
+def test_a_users_truth_is_analysed_as_it_was_when_it_ran():
+    results = []
+    for speed in (1, 40):
+        results.append(kreg_sim.run(truth=lambda x: np.sin(2 * np.pi * speed * x[:, 0])))  # noqa: B023
+    assert rate(results[0]).verdict == "agrees"
+
+
+@pytest.mark.parametrize("own", [{"design": own_uniform}, {"kernel": lambda u: np.exp(-(u**2) / 2)}])
+def test_without_a_theory_the_range_stops_before_the_plateau(own):
+    found = rate(kreg_sim.run(**own, **check(3)))
+    assert found.verdict == "agrees" and found.fit_to < 0.12
+    assert rate(kreg_sim.run(**own, **check(2))).verdict == "disagrees"
+    # On its way to the plateau the slope passes 2, and at last there is none to fit.
+    passing = rate(kreg_sim.run(**own, **check(2), bandwidth="geomspace(0.11,0.22,5)"))
+    assert (passing.slope, passing.verdict) == (pytest.approx(2, abs=0.15), "inconclusive")
+    assert rate(kreg_sim.run(**own, **check(3), bandwidth="geomspace(0.1,0.4,5)")).verdict == "inconclusive"
+    flat = rate(kreg_sim.run(**own, **check(3), bandwidth="geomspace(1,10,5)"))
+    assert np.isnan(flat.slope) and "plateau" in flat.reason
+
+
+def test_a_step_has_the_rate_of_a_jump():
+    keys = {"truth": "step", "sigma": 0.1, "n": [1000, 4000, 16000], "bandwidth": "geomspace(0.0001,0.03,16)"}
+    found = rate(kreg_sim.run(**keys), "best_mse", "n")
+    assert (found.expected, found.verdict) == (-0.5, "agrees")
+
+
+@pytest.mark.parametrize("tolerance", [None, 0.03])
+def test_agreement_rules_out_the_nearest_rival_law(tolerance):
+    keys = {"truth": "bowl", "p": 10, "at": 0.5, "kernel": "epanechnikov", "n": [1e5, 3e5], "replicates": 32}
+    kinks = check(-1 / 12, "best_bandwidth", "n", tolerance=tolerance)
+    found = rate(kreg_sim.run(**keys, bandwidth="geomspace(0.25,0.6,12)", sigma=1, **kinks), "best_bandwidth", "n")
+    assert abs(found.slope + 1 / 14) < abs(found.slope + 1 / 12) < 0.03 and found.verdict != "agrees"
+    assert found.tolerance == (tolerance or 0.006)
+
+
+def test_the_fitted_range_is_printed():
+    result = kreg_sim.run(replicates=40)
+    assert f"{rate(result).fit_from:.3g} to {rate(result).fit_to:.3g}" in repr(result)
 
 
 def test_a_faulty_simulation_disagrees_without_being_asked(monkeypatch):
@@ -227,6 +282,7 @@ def test_intervals_cover_the_long_run_slope():
 @given(
     truth=st.sampled_from(
         ["sine", "cone", "bowl", "bump", "exponential", "linear", "doppler", "weierstrass", "ripple", "step"]
+        + [own_sine, lambda x: np.abs(x[:, 0] - 0.37), lambda x: np.floor(5 * x[:, 0])]
     ),
     design=st.sampled_from(["uniform", "uniform", "grid", "beta", "correlated"]),
     estimator=st.sampled_from(["nw", "nw", "local_linear", "local_quadratic", "knn"]),

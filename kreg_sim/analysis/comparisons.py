@@ -68,7 +68,7 @@ def _table(labels: list[dict[str, Any]], rows: list[dict[str, Any]], columns: Se
 
 def comparison_table(study: Study, measurements: Measurements, bests: Sequence[Best]) -> pd.DataFrame:
     cells, positions = [study.cells[best.position] for best in bests], [best.position for best in bests]
-    mse, freedom = measurements.of("mse")[positions], measurements.summary["error_df"].to_numpy()[positions]
+    mse = measurements.of("mse")[positions]
     names, labels, rows = method_names(cells), [], []
     for group in grouped(cells, lambda c: (c.truth, c.design, c.noise, c.sigma, c.n, c.p, c.at)).values():
         ranked = sorted(group, key=lambda i: np.nan_to_num(mse[i, 0], nan=np.inf))
@@ -76,7 +76,7 @@ def comparison_table(study: Study, measurements: Measurements, bests: Sequence[B
             # The first pair names the best of all, which any method that is not yet tuned might overturn.
             untuned = [names[k] for k in (ranked if [i, j] == ranked[:2] else (i, j)) if bests[k].on_edge]
             difference = mse[i] - mse[j]
-            is_clear = difference[0] + margin(difference, freedom[[i, j]].min()) < -1e-9 * mse[j, 0]
+            is_clear = difference[0] + margin(difference) < -1e-9 * mse[j, 0]
             row = {"method": names[i], "other": names[j], "mse": mse[i, 0], "other_mse": mse[j, 0]}
             row |= _paired(mse[i], mse[j])
             row |= {"winner": names[i] if is_clear and not untuned else None, "on_edge": bool(untuned)}

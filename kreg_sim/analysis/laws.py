@@ -29,19 +29,19 @@ def exponents(cell: Cell) -> list[int]:
     return list(range(2, smoothest + 1, 2) if isinstance(cell.at, tuple) else range(1, smoothest + 1))
 
 
-def rivals(cell: Cell, quantity: str, against: str, expected: float) -> list[float]:
-    """The slopes of the other laws. The law that is nearest to the expected slope is taken to be the one meant."""
+def possible_slopes(cell: Cell, quantity: str, against: str, expected: float) -> list[float]:
+    """Those of every law, in order of distance from the expected slope. The first is taken to be the law that
+    is meant, and the rest are its rivals."""
     dimension = method_facts(cell.estimator).dimension(cell.p)
-    if (quantity, against) == ("variance_noise", "bandwidth"):
-        slopes = [-float(d) for d in range(1, dimension + 2)]
+    if quantity == "variance_noise":
+        slopes = {"bandwidth": [-float(d) for d in range(1, dimension + 2)], "k": [-1.0], "n": [-1.0, 0.0]}[against]
     else:
         slopes = [slope_under(exponent, quantity, against, dimension) for exponent in exponents(cell)]
-    by_distance = sorted((slope for slope in slopes if not math.isnan(slope)), key=lambda slope: abs(slope - expected))
-    return by_distance[1:]
+    return sorted((slope for slope in slopes if not math.isnan(slope)), key=lambda slope: abs(slope - expected))
 
 
-def default_tolerance(quantity: str, against: str, expected: float, others: list[float]) -> float:
+def default_tolerance(quantity: str, against: str, expected: float, rivals: list[float]) -> float:
     """At most half the way to the nearest rival."""
     usual = _TOLERANCES.get(quantity, _TOLERANCE_IN_N if against == "n" else _TOLERANCE_IN_TUNING)
-    tolerance = min([usual, *(abs(rival - expected) / 2 for rival in others)])
+    tolerance = min([usual, *(abs(rival - expected) / 2 for rival in rivals)])
     return float(f"{tolerance:.2g}")

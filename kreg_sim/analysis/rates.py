@@ -91,7 +91,7 @@ class RateFitter:
         self.expectations = Expectations(study)
         self.populated = populated(summary)
         self.heavy = heavy_tailed(summary) | summary["tail_risk"].isin(tails.UNRELIABLE).to_numpy()
-        self.replicates, self.freedom = summary["replicates"].to_numpy(), summary["error_df"].to_numpy()
+        self.replicates = summary["replicates"].to_numpy()
         self.points = summary["effective_points"].to_numpy()
 
     def table(self) -> pd.DataFrame:
@@ -164,23 +164,24 @@ class RateFitter:
 
     def _fit(self, curve: _Curve, used: Ints, expectation: Expectation) -> Slope:
         x, log_y, rows = curve.x[used], np.log(curve.y[used]), np.array(curve.positions)[used]
-        weights, freedom = ranges.slope_weights(x), self.freedom[rows].min()
+        weights = ranges.slope_weights(x)
         slopes = weights @ log_y
         intercept = float(np.mean(log_y[:, 0] - slopes[0] * np.log(x)))
         slack = float(np.abs(weights) @ self._finite_window_error(curve)[used])
-        slope = Slope(used, float(slopes[0]), margin(slopes, freedom), intercept, slack=slack)
+        slope = Slope(used, float(slopes[0]), margin(slopes), intercept, slack=slack)
         if expectation.exact is not None:
             with np.errstate(all="ignore"):
                 drift = float(weights @ np.log(expectation.exact[used])) - expectation.slope
             trusted = self.replicates[rows].max() >= GROUPS or slope.margin == 0
             settled = bool(expectation.has_set_in(len(curve.x))[used].all() and trusted)
             return replace(slope, drift=drift if math.isfinite(drift) else math.inf, settled=settled)
+        slope = replace(slope, unguided=curve.cells[0].tuning is not None)
         if not (curve.has_law_in_tuning or curve.least_mse is not None):
             return slope
         if len(used) < 3:
             return replace(slope, heading=Interval(-math.inf, math.inf))
         limit = ranges.limiting_slope(x, log_y, curve.widths()[used])
-        heading = Interval.around(limit[0], margin(limit, freedom))
+        heading = Interval.around(limit[0], margin(limit))
         return replace(slope, heading=heading, bend_is_known=curve.has_law_in_tuning)
 
     def _finite_window_error(self, curve: _Curve) -> Floats:
@@ -228,9 +229,9 @@ def _claim(curve: _Curve, expectation: Expectation, check: Check | None) -> Clai
     expected = check.expected if check else expectation.slope
     if math.isnan(expected):
         return Claim(math.nan, math.nan, [], declared=False)
-    rivals = laws.rivals(curve.cells[0], quantity, against, expected)
-    tolerance = (check and check.tolerance) or laws.default_tolerance(quantity, against, expected, rivals)
-    return Claim(float(expected), tolerance, rivals, declared=check is not None)
+    slopes = laws.possible_slopes(curve.cells[0], quantity, against, expected)
+    tolerance = (check and check.tolerance) or laws.default_tolerance(quantity, against, expected, slopes[1:])
+    return Claim(float(expected), tolerance, slopes, declared=check is not None)
 
 
 def _row(curve: _Curve, slope: Slope, claim: Claim) -> list[Any]:

@@ -55,12 +55,11 @@ def _answer(study: Study, measurements: Measurements, bests: list[Best], expecta
     with np.errstate(invalid="ignore"):
         excess = np.log([best.mse / study.target_mse for best in bests])
     slope = ranges.slope_weights(n) @ excess
-    freedom = measurements.summary["error_df"].to_numpy()[[best.position for best in bests]].min()
-    slopes, on_edge = Interval.around(slope[0], margin(slope, freedom)), any(best.on_edge for best in bests)
+    slopes, on_edge = Interval.around(slope[0], margin(slope)), any(best.on_edge for best in bests)
 
     if first:
         crossing = np.log(n[0]) - excess[0] / slope
-        low, high = Interval.around(crossing[0], margin(crossing, freedom))
+        low, high = Interval.around(crossing[0], margin(crossing))
         return _Answer(_size(crossing[0]), _size(low), _size(high), False, slope[0], _EDGE if on_edge else None)
 
     def without_interval(log_n: float, note: str) -> _Answer:
@@ -74,7 +73,7 @@ def _answer(study: Study, measurements: Measurements, bests: list[Best], expecta
     cell, bias2 = study.cells[last.position], measurements.of("bias2")[last.position]
     if len(last.positions) == 1 and not cell.selector:
         bias_stays = cell.tuning_key != "k" and not cell.estimator.is_own
-        if bias_stays and bias2[0] - margin(bias2, freedom) > study.target_mse:
+        if bias_stays and bias2[0] - margin(bias2) > study.target_mse:
             return without_interval(math.nan, "bias² alone is above the target, and nothing is retuned as n grows")
         return without_interval(straight_on, "no interval: nothing is retuned as n grows, so the slope may flatten")
     if on_edge:
@@ -85,7 +84,7 @@ def _answer(study: Study, measurements: Measurements, bests: list[Best], expecta
     law, fastest = (laws.slope_under(e, "best_mse", "n", theory.dimension) for e in (theory.bias_law.exponent, 4))
     if slope[0] > _LEAST_SHARE_OF_THE_LAW * law:
         return without_interval(straight_on, f"no interval: the slope is still far from its law's {law:.2f}")
-    gap = Interval.around(excess[-1, 0], margin(excess[-1], freedom))
+    gap = Interval.around(excess[-1, 0], margin(excess[-1]))
     slopes = slopes.joined(Interval(fastest, law))
     log_sizes = np.log(n[-1]) + np.array(
         [_distance(excess[-1, 0], slope[0], law), max(gap.low, 0) / -slopes.low, gap.high / -slopes.high]

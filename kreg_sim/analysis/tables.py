@@ -22,7 +22,7 @@ MEASURED = (*(name + suffix for name in QUANTITIES for suffix in ("", "_se")), "
 THEORY = ("bias2_theory", "variance_theory")
 _SUMMARY = (
     *MEASURED, *THEORY, "bias2_bound", "variance_bound", "effective_points", "largest_share", "unconverged",
-    "chosen_low", "chosen_high", "at_limit", "failures", "replicates", "error_df",
+    "chosen_low", "chosen_high", "at_limit", "failures", "replicates",
 )  # fmt: skip
 _ROWS_AT_ONCE = 50_000
 

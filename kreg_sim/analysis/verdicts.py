@@ -10,6 +10,7 @@ TOO_LARGE = "h too large for the asymptotics; use smaller h and larger n"
 FEW_POINTS = "too few points in a window for the asymptotics; raise n"
 NOT_SETTLED = "the law is a limit that this range of h and n does not reach; use smaller h and larger n"
 BENDING = "the slope may still be changing over this range; use three or more values, with smaller h and larger n"
+NO_LAW = "the slope is that of no law, so this range may be too early for any; use smaller h and larger n"
 WIDE = "the interval crosses the edge of the tolerance; use more replicates or a wider range"
 
 
@@ -44,6 +45,7 @@ class Slope:
     drift: float = 0.0  # what the terms beyond the leading one add to the slope, where quadrature gives them
     heading: Interval | None = None  # otherwise: where the curve's own bend points
     bend_is_known: bool = False  # the heading is well enough determined to forbid an agreement
+    unguided: bool = False  # there is a window, and no quadrature to say whether it is small enough for a law
     slack: float = 0.0  # the most that finite windows can add
     settled: bool = False  # the leading term is known to hold at every point, and the interval can be trusted
 
@@ -61,7 +63,7 @@ class Slope:
 class Claim:
     expected: float
     tolerance: float
-    rivals: list[float]
+    laws: list[float]  # the slope of the law that is meant, and then those of its rivals
     declared: bool
 
     @property
@@ -88,7 +90,7 @@ def verdict(slope: Slope, claim: Claim) -> tuple[str | None, str | None]:
 
 
 def _doubt_of_agreement(slope: Slope, claim: Claim) -> str | None:
-    for rival in claim.rivals:
+    for rival in claim.laws[1:]:
         is_nearer = abs(slope.value - rival) < abs(slope.value - claim.expected)
         if is_nearer or slope.interval.low <= rival <= slope.interval.high:
             return f"a rival law, with slope {rival:.3g}, is not ruled out; use more replicates or a wider range"
@@ -108,8 +110,17 @@ def _doubt_of_disagreement(slope: Slope, claim: Claim) -> str | None:
         return chief_cause
     if slope.heading and slope.heading.joined(slope.interval).widened(slope.slack).meets(claim.allowed):
         return BENDING
+    if slope.unguided and claim.laws and not _follows_another_law(slope, claim):
+        return NO_LAW
     if not claim.declared and abs(slope.drift) > claim.tolerance:
         return TOO_LARGE
     if not claim.declared and not slope.settled:
         return NOT_SETTLED
     return None
+
+
+def _follows_another_law(slope: Slope, claim: Claim) -> bool:
+    """Before any law sets in, a slope can be anything. One that stays at a law's own is no such accident."""
+    near = [Interval.around(law, claim.tolerance) for law in claim.laws]
+    heading = slope.heading or slope.interval
+    return any(slope.interval.within(law) and heading.meets(law.widened(claim.tolerance)) for law in near)

@@ -129,7 +129,8 @@ class PooledStrata:
     focused: bool
 
     def draw(self, rng: Generator) -> Points:
-        pool = np.sort(self.domain.pool(rng, self.domain.draws_for(_USUAL_POOL)), axis=0)
+        draws = self.domain.draws_for(_USUAL_POOL) * (4 if self.focused else 1)  # A narrow piece must not be empty.
+        pool = np.sort(self.domain.pool(rng, draws), axis=0)
         starts = np.concatenate([[0], np.searchsorted(pool[:, 0], self.cuts), [len(pool)]])
         counts = np.diff(starts)
         chosen = starts[:-1] + (rng.random(len(counts)) * counts).astype(int)

@@ -91,7 +91,6 @@ class Decomposition:
             columns[name], columns[f"{name}_se"] = values[:, 0], jackknife.standard_error(values)
         # The jackknife shrinks with the mean error, but an estimate below zero is off by at least its own size.
         columns["bias2_se"] = np.maximum(columns["bias2_se"], -columns["bias2"])
-        columns["error_df"] = np.full(len(self.sigma), jackknife.degrees_of_freedom(self._group_sizes))
         columns["noise_variance"] = self.sigma**2 * self._means["floor"][:, 0]
         columns["degenerate"] = self._means["degenerate"][:, 0]
         with np.errstate(divide="ignore"):

@@ -5,11 +5,12 @@ function of such arrays, such as a difference or a slope, is another, and `stand
 """
 
 import numpy as np
-from scipy.special import stdtrit
+from scipy.special import ndtri, stdtrit
 
 from kreg_sim.arrays import Floats
 
 GROUPS = 32
+_NORMAL_QUANTILE = ndtri(0.975)
 
 
 def totals_without(groups: Floats) -> Floats:
@@ -19,21 +20,25 @@ def totals_without(groups: Floats) -> Floats:
 
 
 def rescaled(values: Floats, sizes: Floats) -> Floats:
-    """Shrink each group's effect by the root of the share that is left, which makes the squares of the effects
-    add up to the variance. With G equal groups this is the jackknife's usual factor (G - 1) / G."""
-    effects = (values[..., 1:] - values[..., :1]) * np.sqrt(1 - sizes / sizes.sum())
+    """Scale each group's effect so that the squares of the effects add up to that of the standard error.
+
+    The root of the share that is left is, for G equal groups, the jackknife's usual factor (G - 1) / G.
+    """
+    shares = sizes / sizes.sum()
+    effects = (values[..., 1:] - values[..., :1]) * np.sqrt(1 - shares) * widening(1 / (shares**2).sum())
     return np.concatenate([values[..., :1], values[..., :1] + effects], axis=-1)
+
+
+def widening(groups: Floats | float) -> Floats:
+    """An error from few groups is itself uncertain. Student's t says how much to widen it, so that two standard
+    errors make a 95% interval however short the run."""
+    return stdtrit(np.maximum(groups - 1, 1), 0.975) / _NORMAL_QUANTILE
 
 
 def standard_error(values: Floats) -> Floats:
     return np.sqrt(((values[..., 1:] - values[..., :1]) ** 2).sum(axis=-1))
 
 
-def degrees_of_freedom(sizes: Floats) -> float:
-    """Of a standard error from groups of these sizes: one less than the number of equal groups that is as good."""
-    return float(sizes.sum() ** 2 / (sizes**2).sum() - 1)
-
-
-def margin(values: Floats, freedom: float) -> float:
+def margin(values: Floats) -> float:
     """Half the width of a 95% interval."""
-    return float(stdtrit(max(freedom, 1), 0.975) * standard_error(values))
+    return float(_NORMAL_QUANTILE * standard_error(values))

@@ -29,7 +29,9 @@ class Moments:
         """With further replicates, by the formulas of Chan, Golub and LeVeque."""
         count = self.count + later.count
         steps = {name: later.means[name] - mean for name, mean in self.means.items()}
-        means: dict[str, Floats] = {name: mean + steps[name] * (later.count / count) for name, mean in self.means.items()}
+        means: dict[str, Floats] = {
+            name: mean + steps[name] * (later.count / count) for name, mean in self.means.items()
+        }
         products: dict[str, Floats] = {}
         for pair, product in self.products.items():
             a, b = pair.split()

@@ -88,7 +88,7 @@ def _draw_winners(panel: Panel, rows: pd.DataFrame, findings: Findings) -> None:
         column, line, clear = ps.index(row["p"]), shares.index(row[_SHARE]), pd.notna(row["winner"])
         colour = level_style(row["style"])["color"] if clear else GREY
         panel.ax.add_patch(Rectangle((column - 0.48, line - 0.47), 0.96, 0.94, color=colour, alpha=0.3, linewidth=0))
-        name = literal(row["method"][:14]) if clear else "tie"
+        name = literal(row["method"][:14]) if clear else "open" if row["on_edge"] else "tie"
         size = min(11.0, 2000 / panel.ax.get_gridspec().ncols / len(ps) / 36, 75 / len(shares))  # type: ignore[union-attr]
         panel.ax.text(
             column, line, f"{name}\n{1 / row['ratio']:.2f}×", ha="center", va="center", fontsize=size, color=INK
@@ -143,7 +143,7 @@ KINDS = {
     "winners": Kind(
         "Which method wins",
         "The best method, and the runner-up's mse as a multiple of its own. "
-        "A tie is a difference within two standard errors.",
+        "A tie is a difference within two standard errors; an open case has a method whose grid is too narrow.",
         _winner_rows,
         ("p", _SHARE),
         _draw_winners,
@@ -164,8 +164,8 @@ KINDS = {
     ),
     "required_n": Kind(
         "The sample size needed, against dimension",
-        "A method whose error does not fall to the target is left out. Bands show Monte Carlo error, "
-        "not that of extrapolating.",
+        "A method whose error does not fall to the target is left out. Bands are 95% intervals; beyond the n "
+        "simulated they allow for the slope's drift, and are left out where no law guides it.",
         _required_rows,
         ("p",),
         _draw_required,
