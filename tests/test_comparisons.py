@@ -57,6 +57,13 @@ def test_required_n_of_a_plain_mean(target, extrapolated):
     assert (row.required_n, row.extrapolated) == (pytest.approx(1 / target), extrapolated)
 
 
+def test_an_interpolated_n_allows_for_the_bend_of_the_curve():
+    # The plain mean at a point: mse = 1/16 + 1/n on a grid, which reaches 0.07 at n = 133.
+    keys = {"truth": "linear", "design": "grid", "at": 0.25, "sigma": 1, "kernel": "box", "bandwidth": 2}
+    (row,) = kreg_sim.run(**keys, n=[25, 50, 100, 200, 400], target_mse=0.07).required_n.itertuples()
+    assert 125 < row.required_n_low < 1 / (0.07 - 1 / 16) < row.required_n_high < 155
+
+
 def test_an_error_at_its_floor_has_no_required_n():
     (row,) = kreg_sim.run(estimator="linear", n=[500, 1000, 2000], replicates=20).required_n.itertuples()
     assert np.isnan(row.required_n) and "does not fall" in row.note

@@ -61,9 +61,9 @@ def test_the_variance_bound_is_judged_on_the_whole_variance():
     result = kreg_sim.run(sigma=0.1, n=200)
     worst = (result.summary["variance"] / result.summary["variance_bound"]).max()
     assert worst > 34 and f"the variance is {worst:.0f} times it at h=0.5" in result.bound_statements[0]
-    assert (
-        "the random design adds variance of its own, which makes the whole variance rise" in result.bound_statements[0]
-    )
+    assert "the random design adds variance of its own" in result.bound_statements[0]
+    assert "the whole variance rises with h" in result.bound_statements[0]
+    assert "is in doubt" in kreg_sim.run(sigma=0.1, n=200, bandwidth=0.5, replicates=3).bound_statements[1]
     on_a_grid = kreg_sim.run(sigma=0.1, n=200, design="grid", bandwidth=[0.01, 0.1, 0.3])
     assert all("holds" in text for text in on_a_grid.bound_statements) and len(on_a_grid.bound_statements) == 2
     assert "span the data" in kreg_sim.run(design="grid", bandwidth=5).bound_statements[0]

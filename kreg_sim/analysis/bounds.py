@@ -10,8 +10,9 @@ from kreg_sim.analysis.rates import populated
 from kreg_sim.simulation.study import Cell, Study, grouped
 
 _SHARP = 0.7
-# A bound is a limit in n. It fails where it is exceeded by more than this factor, and by three standard errors.
+# A bound is a limit in n. It fails where it is exceeded by more than this factor, and by two standard errors.
 _NEARLY = 1.05
+_DESIGN = "the random design adds variance of its own, which C2 leaves out"
 _SETTING = {"truth", "p", "at"}
 
 
@@ -26,8 +27,7 @@ _BOUNDS = _Bound("bias2", "bias²", "bias² ≤ C1 h²"), _Bound("variance", "th
 
 def bound_statements(study: Study, summary: pd.DataFrame) -> list[str]:
     """One for each bound, truth, p and place; failures first, and the worst of each bound before the rest."""
-    differing = differing_keys(study)
-    named = {key for key in differing if key.split(".")[0] in _SETTING} | {"truth", "at"}
+    named = {key for key in differing_keys(study.cells) if key.split(".")[0] in _SETTING} | {"truth", "at"}
     settings = grouped(study.cells, lambda cell: cell_name(cell, named))
     failed, held = [], []
     for bound in _BOUNDS:
@@ -35,7 +35,7 @@ def bound_statements(study: Study, summary: pd.DataFrame) -> list[str]:
         error = summary[f"{bound.quantity}_se"].fillna(0)
         rows = summary.assign(
             ratio=(value / limit).where(value > 1e-18, 0),
-            fails=value - 3 * error > np.maximum(_NEARLY * limit, 1e-18),
+            fails=value - 2 * error > np.maximum(_NEARLY * limit, 1e-18),
             full=populated(summary),
         )
         rows, failures = rows[value.notna() & limit.notna() & ((limit > 0) | rows["fails"])], []
@@ -43,7 +43,7 @@ def bound_statements(study: Study, summary: pd.DataFrame) -> list[str]:
             if len(own := rows.loc[rows.index.intersection(positions)]) == 0:
                 continue
             if own["fails"].any():
-                text = _failure(bound, own, study.cells, differing - named - {"bandwidth"})
+                text = _failure(bound, own, study.cells)
                 failures.append((own["ratio"].max(), f"{name}: the bound {bound.formula} {text}."))
             else:
                 held.append(f"{name}: the bound {bound.formula} {_success(bound, own)}.")
@@ -55,32 +55,32 @@ def _times(ratio: float) -> str:
     return f"{ratio:.0%} of it" if ratio < 2 else f"{float(f'{ratio:.2g}'):,g} times it"
 
 
-def _failure(bound: _Bound, rows: pd.DataFrame, cells: tuple[Cell, ...], other_keys: set[str]) -> str:
-    failing = rows[rows["fails"]]
-    position = failing["ratio"].idxmax()
-    worst, h = failing.loc[position], failing["bandwidth"]
-    where = f"h={h.min():.2g}" if h.min() == h.max() else f"h from {h.min():.2g} to {h.max():.2g}"
-    others = f" ({cell_name(cells[position], other_keys)})" if other_keys else ""
-    size = _times(worst["ratio"]) if np.isfinite(worst["ratio"]) else "above a bound of 0"
-    return (
-        f"fails in {len(failing)} of {len(rows)} cells, at {where}: {bound.words} is {size} at "
-        f"h={worst['bandwidth']:.2g}{others}. {_cause(bound, worst, rows)}"
-    )
+def _failure(bound: _Bound, rows: pd.DataFrame, cells: tuple[Cell, ...]) -> str:
+    """It may fail at both ends of the grid, for different reasons."""
+    failing, other_keys = rows[rows["fails"]], differing_keys(cells[i] for i in rows.index) - {"bandwidth"}
+    sentences = [f"fails in {len(failing)} of {len(rows)} cells"]
+    for cause, alike in failing.groupby(failing.apply(lambda row: _cause(bound, row), axis=1), sort=False):
+        position = alike["ratio"].idxmax()
+        worst, h = alike.loc[position], alike["bandwidth"]
+        where = f"At h={h.min():.2g}" if h.min() == h.max() else f"From h={h.min():.2g} to {h.max():.2g}"
+        size = _times(worst["ratio"]) if np.isfinite(worst["ratio"]) else "above a bound of 0"
+        others = f", {cell_name(cells[position], other_keys)}" if other_keys else ""
+        rises = cause == _DESIGN and worst["variance"] > _NEARLY * _least_variance_at_smaller_h(worst, rows)
+        trend = ", and the whole variance rises with h" if rises else ""
+        sentences.append(f"{where} {cause}{trend}: {bound.words} is {size} at h={worst['bandwidth']:.2g}{others}")
+    return ". ".join(sentences)
 
 
-def _cause(bound: _Bound, worst: pd.Series, rows: pd.DataFrame) -> str:
+def _cause(bound: _Bound, row: pd.Series) -> str:
     if bound.quantity == "bias2":
-        if worst["full"]:
-            return "The bound is a limit in n, and the points of a finite window sit farther out than the kernel's mean"
-        return "Windows there hold so few points that the nearest lie farther away than h"
-    from_noise = worst["variance_noise"] / worst["variance_bound"] if worst["variance_bound"] > 0 else 0
-    if from_noise <= _NEARLY:
-        rises = worst["variance"] > _least_variance_at_smaller_h(worst, rows) * _NEARLY
-        trend = ", which makes the whole variance rise with h" if rises else ""
-        return f"C2 counts the noise alone; the random design adds variance of its own{trend}"
-    if not worst["full"] or worst["effective_points"] < worst["n"] / 4:
-        return "Windows there hold few points, and the mean of 1 / (their number) is above 1 / (its mean)"
-    return "Windows there span the data, so the variance stays near sigma² / n while the bound falls on"
+        if row["full"]:
+            return "a window's points sit farther out than they would as n grows"
+        return "windows hold so few points that the nearest lie farther away than h"
+    if row["variance_noise"] <= _NEARLY * row["variance_bound"]:
+        return _DESIGN
+    if row["effective_points"] < row["n"] / 4:
+        return "windows hold few points, and the mean of 1 / (their number) is above 1 / (its mean)"
+    return "windows span the data, so the variance stays above sigma² / n while the bound falls on"
 
 
 def _least_variance_at_smaller_h(worst: pd.Series, rows: pd.DataFrame) -> float:
@@ -91,8 +91,8 @@ def _least_variance_at_smaller_h(worst: pd.Series, rows: pd.DataFrame) -> float:
 
 def _success(bound: _Bound, rows: pd.DataFrame) -> str:
     largest = rows["ratio"].max()
-    if largest > 1:
-        return f"holds, and is sharp: {bound.words} reaches {_times(largest)}, which is no clear excess"
+    if largest > _NEARLY:
+        return f"is in doubt: {bound.words} reaches {_times(largest)}, but within its error; use more replicates"
     if largest > _SHARP:
         return f"holds, and is sharp: {bound.words} reaches {_times(largest)}"
     share = f"at most {_times(largest)}" if largest >= 0.01 else "under 1% of it"

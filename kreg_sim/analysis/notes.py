@@ -1,6 +1,7 @@
 """What a reader must be told about a result, in plain words."""
 
 from collections import Counter
+from collections.abc import Iterable
 
 import numpy as np
 import pandas as pd
@@ -14,10 +15,10 @@ _SMOOTHERS = "nw, the local polynomials and additive"
 _TAKEN_BY = {"k": "estimator=knn", "bandwidth": _SMOOTHERS, "kernel": f"{_SMOOTHERS}; knn has estimator.knn.weights"}
 
 
-def differing_keys(study: Study) -> set[str]:
+def differing_keys(cells: Iterable[Cell]) -> set[str]:
     """The keys whose values differ between cells."""
     seen: dict[str, set[object]] = {}
-    for cell in study.cells:
+    for cell in cells:
         for key, value in cell.labels().items():
             seen.setdefault(key, set()).add(value)
     return {key for key, values in seen.items() if len(values) > 1}
@@ -40,7 +41,7 @@ def about_the_keys(study: Study) -> list[str]:
 
 
 def warnings(study: Study, summary: pd.DataFrame, best: pd.DataFrame, failures: pd.DataFrame) -> list[str]:
-    notes, keys = about_the_keys(study), differing_keys(study)
+    notes, keys = about_the_keys(study), differing_keys(study.cells)
     if study.fixed_points and not all(isinstance(cell.at, tuple) for cell in study.cells):
         notes.append(
             f"This result has format version 1: its averages used {study.queries} fixed points, whose error is not in "

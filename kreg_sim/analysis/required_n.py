@@ -48,26 +48,42 @@ def required_n_table(study: Study, measurements: Measurements, bests: Sequence[B
 
 def _answer(study: Study, measurements: Measurements, bests: list[Best], expectations: Expectations) -> _Answer:
     """`bests` are one method's, in order of n."""
-    reached = [best.mse[0] <= study.target_mse for best in bests]
-    first = reached.index(True) if any(reached) else None
-    bests = bests[-3:] if first is None else bests[:3] if first == 0 else bests[first - 1 : first + 1]
     n = np.array([study.cells[best.position].n for best in bests])
     with np.errstate(invalid="ignore"):
         excess = np.log([best.mse / study.target_mse for best in bests])
-    slope = ranges.slope_weights(n) @ excess
-    slopes, on_edge = Interval.around(slope[0], margin(slope)), any(best.on_edge for best in bests)
+    reached = np.flatnonzero(excess[:, 0] <= 0)
+    if len(reached) and reached[0] > 0:
+        return _between(n, excess, bests, reached[0])
+    nearest = slice(3) if len(reached) else slice(-3, None)
+    return _beyond(n[nearest], excess[nearest], bests[nearest], study, measurements, expectations)
 
-    if first:
-        crossing = np.log(n[0]) - excess[0] / slope
-        low, high = Interval.around(crossing[0], margin(crossing))
-        return _Answer(_size(crossing[0]), _size(low), _size(high), False, slope[0], _EDGE if on_edge else None)
+
+def _between(n: Floats, excess: Floats, bests: list[Best], first: int) -> _Answer:
+    """On the line from the last n whose log mse exceeds the target's to the `first` whose does not."""
+    log_n, slopes = np.log(n), ranges.step_slopes(n, excess)
+    slope, before, after = slopes[first - 1], log_n[first - 1], log_n[first]
+    crossing = before - excess[first - 1] / slope
+    # The curve bends away from that line by as much as it does beside it or, failing that, as if its slope fell by a fifth.
+    bends = np.abs(np.diff(slopes[:, 0]) / (log_n[2:] - log_n[:-2]))[max(first - 2, 0) : first]
+    bend = bends.max() if len(bends) else abs(slope[0]) / 10 / (after - before)
+    sag = bend * (crossing[0] - before) * (after - crossing[0]) / abs(slope[0])
+    low, high = Interval.around(crossing[0], margin(crossing) + sag)
+    note = _EDGE if bests[first - 1].on_edge or bests[first].on_edge else None
+    return _Answer(_size(crossing[0]), _size(low), _size(high), False, slope[0], note)
+
+
+def _beyond(
+    n: Floats, excess: Floats, bests: list[Best], study: Study, measurements: Measurements, expectations: Expectations
+) -> _Answer:
+    slope, always_reached = ranges.slope_weights(n) @ excess, excess[0, 0] <= 0
+    slopes = Interval.around(slope[0], margin(slope))
 
     def without_interval(log_n: float, note: str) -> _Answer:
         return _Answer(_size(log_n), math.nan, math.nan, True, slope[0], note)
 
     if slope[0] > FLAT_IN_N or slopes.high > FLAT_IN_N:
-        return without_interval(math.nan, "reached at every n" if first == 0 else "the error does not fall with n")
-    if first == 0:
+        return without_interval(math.nan, "reached at every n" if always_reached else "the error does not fall with n")
+    if always_reached:
         return without_interval(np.log(n[0]) - excess[0, 0] / slope[0], "no interval: no law holds below the least n")
     last, straight_on = bests[-1], np.log(n[-1]) - excess[-1, 0] / slope[0]
     cell, bias2 = study.cells[last.position], measurements.of("bias2")[last.position]
@@ -76,7 +92,7 @@ def _answer(study: Study, measurements: Measurements, bests: list[Best], expecta
         if bias_stays and bias2[0] - margin(bias2) > study.target_mse:
             return without_interval(math.nan, "bias² alone is above the target, and nothing is retuned as n grows")
         return without_interval(straight_on, "no interval: nothing is retuned as n grows, so the slope may flatten")
-    if on_edge:
+    if any(best.on_edge for best in bests):
         return without_interval(straight_on, f"no interval: {_EDGE}")
     theory = expectations.theory(cell)
     if theory is None or theory.bias_law is None:

@@ -157,12 +157,14 @@ class Cloud:
 
 @dataclass(frozen=True)
 class PooledCloud:
-    """Points picked from a fresh pool of a user's design. With a truth, half go where it stands out."""
+    """Points picked from a fresh pool of a user's design, evenly over the values of the truth. If that is
+    peaked, half go where it stands out."""
 
     domain: Domain
     count: int
     draws: int
     truth: Function | None
+    peaked: bool
 
     @property
     def focused(self) -> bool:
@@ -173,8 +175,13 @@ class PooledCloud:
         if not len(pool):
             return Points(self.domain.typical_points(self.count), np.zeros(self.count))
         chances = np.full(len(pool), 1 / len(pool))
-        if self.truth is not None and (height := heights(self.truth(pool))).any():
-            chances = (chances + height / height.sum()) / 2
+        if self.truth is not None:
+            with np.errstate(all="ignore"):
+                values = self.truth(pool)
+            order = np.argsort(values, kind="stable")
+            pool, height = pool[order], heights(values[order])
+            if self.peaked and height.sum() > 0:
+                chances = (chances + height / height.sum()) / 2
         marks = (np.arange(self.count) + rng.random()) / self.count
         chosen = np.minimum(np.searchsorted(np.cumsum(chances), marks), len(pool) - 1)
         # A pool that has more points inside the domain stands for more of it.
@@ -202,7 +209,7 @@ def _region(domain: Domain, count: int, truth: Function | None) -> Region:
     if is_own:
         peaked = truth is not None and has_peak(truth(_pilot(domain)))
         size = _LARGEST_POOL if peaked or domain.interior else max(_USUAL_POOL, count)
-        return PooledCloud(domain, count, domain.draws_for(size), truth if peaked else None)
+        return PooledCloud(domain, count, domain.draws_for(size), truth, peaked)
     rng = np.random.default_rng(0)
     peak = truth and find_peak(lambda u: truth(domain.from_uniform(u, rng)), domain.p)
     return Cloud(domain, (even_points(count, domain.p) * _DIGITS).astype(np.int64), peak)
