@@ -18,7 +18,7 @@ from brute_force import widening
 
 import kreg_sim
 from kreg_sim import InputError
-from kreg_sim.analysis.best import best_table
+from kreg_sim.analysis.comparisons import comparison_table
 from kreg_sim.folder import Folder
 from kreg_sim.simulation import runner, workers
 
@@ -343,10 +343,8 @@ def test_a_format_1_folder_opens_whole(tmp_path):
     assert result.plot().numbers()["y"].notna().any()
     assert "averages used 3 fixed points" in result.warnings[0]
     # Tables that are made anew, as in merging, have the errors that were saved.
-    redone = best_table(result.study, result.summary, result.bests)
-    assert redone["best_mse_se"].to_numpy() == pytest.approx(
-        result.best["best_mse_se"] * widening(np.full(4, 0.25)), rel=0.02
-    )
+    redone = comparison_table(result.study, result.measurements, result.bests)["difference_se"].to_numpy()
+    assert redone == pytest.approx(result.comparisons["difference_se"] * widening(np.full(4, 0.25)))
     copy = kreg_sim.load(result.save(tmp_path / "copy"))
     assert_close(copy, result)
     assert copy.warnings == result.warnings

@@ -63,7 +63,7 @@ def _between(n: Floats, excess: Floats, bests: list[Best], first: int) -> _Answe
     log_n, slopes = np.log(n), ranges.step_slopes(n, excess)
     slope, before, after = slopes[first - 1], log_n[first - 1], log_n[first]
     crossing = before - excess[first - 1] / slope
-    # The curve bends away from that line by as much as it does beside it or, failing that, as if its slope fell by a fifth.
+    # The curve bends away from that line by as much as it does nearby, or else as if its slope fell by a fifth.
     bends = np.abs(np.diff(slopes[:, 0]) / (log_n[2:] - log_n[:-2]))[max(first - 2, 0) : first]
     bend = bends.max() if len(bends) else abs(slope[0]) / 10 / (after - before)
     sag = bend * (crossing[0] - before) * (after - crossing[0]) / abs(slope[0])

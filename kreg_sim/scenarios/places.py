@@ -174,7 +174,7 @@ class PooledCloud:
         pool = rng.permutation(self.domain.pool(rng, self.draws))
         if not len(pool):
             return Points(self.domain.typical_points(self.count), np.zeros(self.count))
-        chances = np.full(len(pool), 1 / len(pool))
+        chances: Floats = np.full(len(pool), 1 / len(pool))
         if self.truth is not None:
             with np.errstate(all="ignore"):
                 values = self.truth(pool)
