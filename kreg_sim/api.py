@@ -1,7 +1,7 @@
 """Running, loading and merging studies."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -10,74 +10,70 @@ import pandas as pd
 
 from kreg_sim.analysis.findings import DERIVED
 from kreg_sim.config.build import build_study
+from kreg_sim.config.own_code import Loader
+from kreg_sim.continuation import simulate_into
 from kreg_sim.errors import InputError
 from kreg_sim.folder import Folder, new_about
 from kreg_sim.result import Result
 from kreg_sim.simulation.blocks import members_of, plan_blocks
 from kreg_sim.simulation.draws import replicate_columns
-from kreg_sim.simulation.extension import extended_blocks
+from kreg_sim.simulation.fingerprints import fingerprints_of
 from kreg_sim.simulation.jobs import Job
-from kreg_sim.simulation.preflight import estimate, try_own_functions
-from kreg_sim.simulation.runner import Progress, check_saved, simulate_study
+from kreg_sim.simulation.preflight import estimate, try_own_functions, with_possible_jobs
+from kreg_sim.simulation.runner import Progress, simulate_study
 from kreg_sim.simulation.stores import MemoryStore, Store
 from kreg_sim.simulation.study import Study
-from kreg_sim.simulation.workers import connected
+from kreg_sim.simulation.workers import workers_for
 
 REPEAT = "kreg-sim run config.yaml"
 
 
 def run(
-    study: str | Path | None = None, *, out: str | Path | None = None, config_dir: str | Path | None = None, **keys: Any
+    study: str | Path | Mapping[str, Any] | None = None,
+    *,
+    out: str | Path | None = None,
+    config_dir: str | Path | None = None,
+    **keys: Any,
 ) -> Result:
-    """Run a study: a shipped one's name, a YAML file, or just keys, which are those of the command.
+    """Run a study: a shipped one's name, a YAML file, a mapping, or just keys, which are those of the command.
 
     A list sweeps a key, and a function or scikit-learn regressor stands where the command takes file.py:name.
     An option's parameters are given as truth={"sine": {"frequency": [1, 2]}}. Nothing is written without
     `out`; with it, a folder that holds part of the study is finished or extended.
     """
-    return run_study(build_study(study, keys, config_dir), None if out is None else lambda: Path(out))
+    with Loader() as loader:
+        built = build_study(study, keys, config_dir, loader)
+        return run_study(built, None if out is None else lambda: Path(out))
 
 
 def run_study(
     study: Study, out: Callable[[], Path] | None, command: str = REPEAT, progress: Progress | None = None
 ) -> Result:
     """`out` is asked for the folder only once the input has passed every test."""
-    blocks = plan_blocks(study)
-    jobs = [Job.of(block, study) for block in blocks]
+    jobs = [Job.of(block, study) for block in plan_blocks(study)]
     estimate(study, jobs, in_memory=out is None)
     try_own_functions(study, jobs)
-    about = new_about(command)
-    with connected(study.cluster) as client:
+    study, about = with_possible_jobs(study), new_about(command)
+    with workers_for(study.cluster) as workers:
 
-        def simulate(store: Store) -> Result:
+        def simulate(jobs: list[Job], store: Store) -> None:
             started = time.perf_counter()
-            simulate_study(study, jobs, store, client, progress)
+            simulate_study(study, jobs, store, workers, progress)
+            workers.stop()
             about["seconds"] = {"simulation": round(time.perf_counter() - started, 3)}
-            result = Result.of_blocks(study, blocks, store, about)
-            if any(cell.truth.is_own for cell in study.cells):
-                # These tables call the function, which may have changed by the time that they are asked for.
-                _ = result.rates, result.required_n
-            return result
 
         if out is None:
-            return simulate(MemoryStore())
-        folder = Folder(out())
+            simulate(jobs, store := MemoryStore())
+            # All of these call a user's function, which may have changed by the time that they are asked for.
+            study = replace(study, fingerprints=fingerprints_of(study))
+            result = Result.of_blocks(study, [job.block for job in jobs], store, about)
+            if any(cell.truth.is_own for cell in study.cells):
+                _ = result.rates, result.required_n
+            return result
+        study, folder = replace(study, fingerprints=fingerprints_of(study)), Folder(out())
         with folder.locked():
-            if not folder.is_empty():
-                earlier = folder.read_about()
-                if "merged" in earlier:
-                    raise InputError(
-                        f"{folder.path} holds merged results, which cannot be extended; choose another folder"
-                    )
-                about["figures"] = earlier.get("figures", [])
-            if folder.has_plan():
-                blocks = extended_blocks(
-                    *folder.read_plan(), lambda b: (folder.store.folder / b.file_name).exists(), study
-                )
-                jobs = [Job.of(block, study) for block in blocks]
-                check_saved(study, jobs, folder.store)
-            folder.begin(study, blocks, about)
-            result = simulate(folder.store)
+            blocks = simulate_into(folder, study, jobs, about, workers, simulate)
+            result = Result.of_blocks(study, blocks, folder.store, about)
             result.finish(folder)
             result.pointwise_numbers = folder.pointwise_reader()
             return result
@@ -112,5 +108,6 @@ def load(path: str | Path) -> Result:
 def replicate_data(study: str | Path | None = None, *, cell: int = 0, replicate: int = 0, **keys: Any) -> pd.DataFrame:
     """One replicate's data for a row of a study's summary, without running it. This does load the study's
     own functions, so it serves a saved folder's config.yaml where `Result.data` cannot."""
-    built = build_study(study, keys)
-    return pd.DataFrame(replicate_columns(built.cell(cell), built.seed, replicate))
+    with Loader() as loader:
+        built = build_study(study, keys, loader=loader)
+        return pd.DataFrame(replicate_columns(built.cell(cell), built.seed, replicate))

@@ -41,7 +41,7 @@ def _parser() -> _Parser:
         "run", _run, "simulate a study: a shipped one, a YAML file, or keys alone", "STUDY key=value", **style
     )
     run.add_argument("--dry-run", action="store_true", help="show the cells and the estimated cost, and stop")
-    run.add_argument("--cfg", action="store_true", help="print the composed config, and stop")
+    run.add_argument("--cfg", action="store_true", help="print the composed config, and stop; it runs no .py file")
     run.add_argument("-m", "--multirun", action="store_true", help="accepted, as in Hydra; lists always sweep")
     report = command("report", _report, "redraw, and merge, saved results without simulating", "DIR")
     report.add_argument("--latex", metavar="TABLE", help="print a table, such as best or comparisons, as LaTeX instead")
@@ -75,7 +75,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     except BrokenPipeError:  # The reader, such as head, has seen enough.
         sys.stdout = None
         return DONE
-    except OSError as error:
+    except (OSError, RunStopped) as error:
         print(f"error: {error}", file=sys.stderr)
         return FAILED
     except KeyboardInterrupt:
@@ -86,27 +86,35 @@ def _split(words: list[str]) -> tuple[list[str], dict[str, Any]]:
     """The names before the first key=value, and the overrides."""
     from kreg_sim.config.layers import parse_overrides
 
-    count = next(
-        (i for i, word in enumerate(words) if "=" in word and not word.lower().endswith((".yaml", ".yml"))), len(words)
-    )
+    def is_override(word: str) -> bool:
+        deletes_a_key = word.startswith("~") and "/" not in word
+        return deletes_a_key or ("=" in word and not word.lower().endswith((".yaml", ".yml")))
+
+    count = next((i for i, word in enumerate(words) if is_override(word)), len(words))
     return words[:count], parse_overrides(words[count:])
 
 
-def _study(arguments: argparse.Namespace) -> Any:
+def _study(arguments: argparse.Namespace, loader: Any) -> Any:
     from kreg_sim.config.build import build_study
 
     # Hydra's own spelling is --cfg job.
     names, overrides = _split([word for word in arguments.words if not (word == "job" and "--cfg" in arguments.typed)])
     if len(names) > 1:
         raise InputError(f"expected one study and then key=value with no spaces, got {' '.join(names)!r}")
-    return build_study(names[0] if names else None, overrides, arguments.config_dir)
+    return build_study(names[0] if names else None, overrides, arguments.config_dir, loader)
 
 
 def _run(arguments: argparse.Namespace) -> int:
-    study = _study(arguments)
+    from kreg_sim.config.own_code import Loader
+
     if arguments.cfg:
-        print(study.config, end="")
+        print(_study(arguments, loader=None).config, end="")
         return DONE
+    with Loader() as loader:
+        return _simulate(_study(arguments, loader), arguments)
+
+
+def _simulate(study: Any, arguments: argparse.Namespace) -> int:
     from kreg_sim.reporting import terminal
 
     if arguments.dry_run:
@@ -175,12 +183,13 @@ def _figures(arguments: argparse.Namespace) -> int:
 def _data(arguments: argparse.Namespace) -> int:
     import pandas as pd
 
+    from kreg_sim.config.own_code import Loader
     from kreg_sim.simulation.draws import replicate_columns
 
-    study = _study(arguments)
-    pd.DataFrame(replicate_columns(study.cell(arguments.cell), study.seed, arguments.replicate)).to_csv(
-        sys.stdout, index=False
-    )
+    with Loader() as loader:
+        study = _study(arguments, loader)
+        columns = replicate_columns(study.cell(arguments.cell), study.seed, arguments.replicate)
+    pd.DataFrame(columns).to_csv(sys.stdout, index=False)
     return DONE
 
 

@@ -8,6 +8,7 @@ import multiprocessing
 import operator
 import sys
 from collections.abc import Callable
+from contextlib import suppress
 from functools import partial, reduce
 from hashlib import sha256
 from pathlib import Path
@@ -16,6 +17,7 @@ from typing import Any
 import numba
 from llvmlite import ir
 from numba.core import cgutils, event, types
+from numba.core.caching import FunctionCache
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
 LANES = 4
@@ -38,12 +40,28 @@ def subroutine(function: Callable[..., Any]) -> Any:
     return numba.njit(no_cpython_wrapper=True, **_OPTIONS)(function)
 
 
+class _ForgivingCache(FunctionCache):
+    """A damaged or unwritable cache costs a recompile, and nothing more."""
+
+    def load_overload(self, sig: Any, target_context: Any) -> Any:
+        try:
+            return super().load_overload(sig, target_context)
+        except Exception:  # Unpickling a damaged file can raise anything.
+            with suppress(OSError):
+                self.flush()
+            return None
+
+    def save_overload(self, sig: Any, data: Any) -> None:
+        with suppress(Exception):
+            super().save_overload(sig, data)
+
+
 def compiled(function: Callable[..., Any]) -> Any:
     function.__qualname__ += f"_{_SHARED_DIGEST}"
-    try:
-        return numba.njit(cache=True, **_OPTIONS)(function)
-    except RuntimeError:  # Neither the package nor the home folder is writable.
-        return numba.njit(**_OPTIONS)(function)
+    dispatcher = numba.njit(**_OPTIONS)(function)
+    with suppress(RuntimeError):  # Neither the package nor the home folder is writable.
+        dispatcher._cache = _ForgivingCache(function)
+    return dispatcher
 
 
 class _Announcement(event.Listener):

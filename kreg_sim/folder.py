@@ -3,7 +3,7 @@
 import json
 import platform
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from datetime import datetime
 from functools import cached_property
@@ -23,16 +23,19 @@ from kreg_sim import migrations
 from kreg_sim.analysis.findings import DERIVED, Findings
 from kreg_sim.analysis.tables import Measurements, key_columns, labelled
 from kreg_sim.errors import InputError, one_line
+from kreg_sim.files import PARTIAL, Ledger, make_folder, replacing, typed_path
+from kreg_sim.modules import package_digest
 from kreg_sim.reporting.exports import csv_text
 from kreg_sim.simulation.blocks import Block
 from kreg_sim.simulation.codec import decode_plan, encode_plan
-from kreg_sim.simulation.stores import PARTIAL, FolderStore, replacing
+from kreg_sim.simulation.stores import FolderStore
 from kreg_sim.simulation.study import Study
 
 FORMAT = 2
 _LOCK = ".kreg-sim.lock"
 # What a folder may hold and still count as empty.
 LITTER = {_LOCK, f"run.json{PARTIAL}", ".DS_Store", "Thumbs.db", "desktop.ini"}
+_POINTWISE = "pointwise.parquet"
 _MEASURED = ("summary", "failures", "choices", "curves")
 _ALWAYS_WRITTEN = ("summary", "rates", "best")
 _DAMAGE = (OSError, ValueError, KeyError, TypeError, IndexError, AttributeError, EOFError, BadZipFile)
@@ -49,6 +52,7 @@ def new_about(command: str) -> dict[str, Any]:
         "command": command,
         "started": started,
         "versions": versions,
+        "code": package_digest(),
     }
 
 
@@ -67,10 +71,23 @@ def fresh_folder(parent: Path, name: str) -> Path:
     raise AssertionError
 
 
+def _is_held_by_a_process(lock: Path) -> bool:
+    """Known only where the file system has flock. Elsewhere the file itself is the lock, and outlives a kill."""
+    with suppress(ImportError, OSError), lock.open("rb") as file:
+        import fcntl
+
+        try:
+            fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
+        except BlockingIOError:
+            return True
+    return False
+
+
 class Folder:
     def __init__(self, path: str | Path) -> None:
-        self.path = Path(path).expanduser()
+        self.path = typed_path(path)
         self.data = self.path / "data"
+        self.staging = FolderStore(self.data / "extension")
 
     @property
     def is_of_format_1(self) -> bool:
@@ -79,6 +96,14 @@ class Folder:
     @cached_property
     def store(self) -> FolderStore:
         return (migrations.StoreOf1 if self.is_of_format_1 else FolderStore)(self.data / "blocks")
+
+    @cached_property
+    def ledger(self) -> Ledger:
+        ledger = Ledger(self.path, self.data / "written.txt")
+        if self.is_of_format_1 and not ledger.record.exists():
+            figures = [name for name in self.read_about().get("figures", []) if Path(name).parent == Path("figures")]
+            ledger.adopt(["report.html", *figures])
+        return ledger
 
     @contextmanager
     def _reading(self, name: str) -> Iterator[Path]:
@@ -114,9 +139,9 @@ class Folder:
             return about
 
     def write_about(self, about: dict[str, Any]) -> None:
-        self.write_text("run.json", json.dumps(about, indent=2) + "\n")
+        self._write_text("run.json", json.dumps(about, indent=2) + "\n")
 
-    def write_text(self, name: str, text: str) -> None:
+    def _write_text(self, name: str, text: str) -> None:
         with replacing(self.path / name) as path:
             path.write_bytes(text.encode())
 
@@ -127,18 +152,26 @@ class Folder:
             if not (self.path / "run.json").exists():
                 raise InputError(f"{self.path} holds other files and is not a result folder; choose a new or empty one")
             self.read_about()
+        lock = FileLock(self.path / _LOCK, timeout=0)
         try:
-            self.path.mkdir(parents=True, exist_ok=True)
-            lock = FileLock(self.path / _LOCK, timeout=0).acquire()
+            make_folder(self.path)
+            lock.acquire()
         except Timeout:
-            raise InputError(f"another run is writing to {self.path}") from None
+            message = f"another run is writing to {self.path}"
+            if not _is_held_by_a_process(self.path / _LOCK):
+                message += f", or was killed while it did; if none is running, delete {self.path / _LOCK}"
+            raise InputError(message) from None
         except OSError as error:
             raise InputError(f"cannot write to {self.path}: {error.strerror}") from None
-        with lock:
+        try:
             yield
+        finally:
+            lock.release()
 
     def has_plan(self) -> bool:
-        return (self.data / "plan.json").exists() or self.store.folder.exists()
+        """Or should have: a finished result that has lost its plan is damaged, not empty."""
+        is_complete = not self.is_empty() and self.read_about()["status"] == "complete"
+        return is_complete or (self.data / "plan.json").exists() or self.store.folder.exists()
 
     def read_plan(self) -> tuple[Study, list[Block]]:
         with self._reading("data/plan.json") as path:
@@ -148,10 +181,11 @@ class Folder:
     def begin(self, study: Study, blocks: list[Block], about: dict[str, Any]) -> None:
         """run.json goes first: it marks the folder as ours, and its tables as not yet current."""
         self.write_about(about | {"status": "running", "format_version": FORMAT})
-        self.write_text("data/plan.json", json.dumps(encode_plan(replace(study, cluster=None), blocks)))
-        self.write_text("config.yaml", study.config)
+        self._write_text("data/plan.json", json.dumps(encode_plan(replace(study, cluster=None), blocks)))
+        self.ledger.write("config.yaml", study.config.encode())
 
-    def write_tables(self, findings: Findings) -> None:
+    def write_tables(self, findings: Findings) -> str:
+        """Returns the name that the pointwise table got."""
         summary = findings.measurements.summary
         tables = {name: getattr(findings.measurements, name) for name in _MEASURED} | {
             name: getattr(findings, name) for name in DERIVED
@@ -163,19 +197,25 @@ class Folder:
             np.savez_compressed(
                 file, estimates=findings.measurements.estimates, paired_mse=findings.measurements.paired_mse
             )
-        readable = {"summary": summary} | {name: getattr(findings, name) for name in (*DERIVED, "failures", "skipped")}
+        readable = {"summary": findings.marked(summary)} | {
+            name: getattr(findings, name) for name in (*DERIVED, "failures", "skipped")
+        }
         for name, table in readable.items():
             if len(table) or name in _ALWAYS_WRITTEN:
-                self.write_text(f"{name}.csv", csv_text(table))
+                self.ledger.write(f"{name}.csv", csv_text(table).encode())
             else:
-                (self.path / f"{name}.csv").unlink(missing_ok=True)
-        with replacing(self.path / "pointwise.parquet") as path:
+                self.ledger.remove(f"{name}.csv")
+        return self._write_pointwise(findings)
+
+    def _write_pointwise(self, findings: Findings) -> str:
+        summary = findings.measurements.summary
+        with self.ledger.draft(_POINTWISE) as path:
             pieces = (
-                pa.Table.from_pandas(labelled(piece, summary), preserve_index=False)
+                pa.Table.from_pandas(findings.marked(labelled(piece, summary)), preserve_index=False)
                 for piece in findings.pointwise_numbers()
             )
             first = next(pieces)
-            repeating = [*key_columns(summary), "cell", "query"]
+            repeating = [*key_columns(summary), "cell", "query", "unfinished"]
             numbers = [name for name in first.schema.names if name not in repeating]
             with pq.ParquetWriter(
                 path,
@@ -189,6 +229,7 @@ class Folder:
                 writer.write_table(first)
                 for piece in pieces:
                     writer.write_table(piece)
+            return self.ledger.publish(path, _POINTWISE)
 
     def read_table(self, name: str) -> pd.DataFrame:
         with self._reading(f"data/{name}.parquet") as path:
@@ -207,12 +248,14 @@ class Folder:
 
     def pointwise_reader(self) -> Callable[[], Iterator[pd.DataFrame]]:
         """Reads the table's numbers in pieces, whenever it is called, for as long as the file is this one."""
-        with self._reading("pointwise.parquet") as path:
+        name = Path(self.read_about().get("pointwise", _POINTWISE)).name
+        with self._reading(name) as path:
             path = path.resolve()
-            names, stamp = pq.read_schema(path).names, path.stat().st_mtime_ns
+            names = [column for column in pq.read_schema(path).names if column != "unfinished"]
+            stamp = path.stat().st_mtime_ns
 
         def pieces() -> Iterator[pd.DataFrame]:
-            with self._reading("pointwise.parquet"), pq.ParquetFile(path, page_checksum_verification=True) as file:
+            with self._reading(name), pq.ParquetFile(path, page_checksum_verification=True) as file:
                 if path.stat().st_mtime_ns != stamp:
                     raise InputError(f"{self.path} has been rewritten since this result was made; load it again")
                 for group in range(file.num_row_groups):

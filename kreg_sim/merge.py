@@ -2,29 +2,32 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from itertools import combinations
+from typing import Any
 
 import numpy as np
 import pandas as pd
-import yaml
 
 from kreg_sim.analysis.tables import Measurements, key_columns, label_frame
+from kreg_sim.config.documents import parse_yaml, yaml_text
 from kreg_sim.config.layers import SWEPT
+from kreg_sim.continuation import what_changed
 from kreg_sim.errors import InputError
 from kreg_sim.folder import new_about
 from kreg_sim.result import Result
-from kreg_sim.simulation.extension import check_same_experiment
+from kreg_sim.simulation.extension import WHAT_TO_DO, check_same_experiment
+from kreg_sim.simulation.jobs import Job
+from kreg_sim.simulation.probes import changed_block
 from kreg_sim.simulation.stores import MemoryStore
 from kreg_sim.simulation.study import Cell
+from kreg_sim.simulation.workers import workers_for
 
 
 def merge(results: Sequence[Result], command: str) -> Result:
     """A cell that stands in several has the same draws in each, so the one with most replicates is kept."""
-    for position, result in enumerate(results):
-        for earlier in results[:position]:
-            try:
-                check_same_experiment(earlier.study, result.study)
-            except InputError as error:
-                raise InputError(f"{result.folder} and {earlier.folder} are not the same experiment: {error}") from None
+    about = new_about(command)
+    _check_mergeable(results, about)
+    about |= {key: results[0].about.get(key) for key in ("code", "versions")}  # Those that made the numbers.
     cells = [cell for result in results for cell in result.study.cells]
     starts = np.cumsum([0, *(len(result.study.cells) for result in results)])[:-1]
     summary = pd.concat([result.measurements.summary for result in results], ignore_index=True)
@@ -70,18 +73,49 @@ def merge(results: Sequence[Result], command: str) -> Result:
         checks=tuple(checks.values()),
         precision=None,
         unused_keys=(),
+        fingerprints={key: value for study in studies for key, value in study.fingerprints.items()},
         config=_merged_config([study.config for study in studies]),
     )
-    about = new_about(command) | {"merged": [str(result.folder) for result in results]}
+    about["merged"] = [str(result.folder) for result in results]
+    if any(result.is_unfinished for result in results):
+        about["merged_unfinished"] = True
     if notes := [f"{result.folder}: {note}" for result in results for note in result.about.get("notes", [])]:
         about["notes"] = notes
     return Result(study, measurements, pointwise, about, [], MemoryStore())
 
 
+def _check_mergeable(results: Sequence[Result], about: dict[str, Any]) -> None:
+    """A user's functions are compared by what each folder saved of them, since merging runs none."""
+    for earlier, later in combinations(results, 2):
+        try:
+            check_same_experiment(earlier.study, later.study)
+        except InputError as error:
+            raise InputError(f"{later.folder} and {earlier.folder} are not the same experiment: {error}") from None
+    if results[0].study.fixed_points:  # Format 1 saved nothing to probe.
+        return
+    confirmed = [_is_confirmed(result, about) for result in results]
+    makers = {(result.about["code"], result.about["versions"]["numpy"]) for result in results}
+    if not all(confirmed) and len(makers) > 1:
+        raise InputError(
+            f"{results[confirmed.index(False)].folder} and the others were made by different versions of kreg_sim or "
+            "NumPy, and it cannot be recomputed here; run each study again into its own folder, which checks it"
+        )
+
+
+def _is_confirmed(result: Result, about: dict[str, Any]) -> bool:
+    """Whether all of it could be probed. What can be must come out as it was saved."""
+    built_in = [block for block in result.blocks if not block.has_own_parts and result.store.get(block)]
+    with workers_for(None) as workers:
+        jobs = [Job.of(block, result.study) for block in built_in]
+        if block := changed_block(result.study, jobs, result.store, workers):
+            raise InputError(f"in {result.folder}, {what_changed(block, result.about, about)}; {WHAT_TO_DO}")
+    return len(built_in) == len(result.blocks) > 0
+
+
 def _merged_config(configs: list[str]) -> str:
-    documents = [yaml.safe_load(config) for config in configs]
+    documents = [parse_yaml(config) for config in configs]
     merged = {key: value for key, value in documents[0].items() if key not in SWEPT}
     merged["replicates"] = max(document["replicates"] for document in documents)
     merged["checks"] = [check for document in documents for check in document["checks"]]
     merged["grids"] = [grid for d in documents for grid in d.get("grids") or [{key: d[key] for key in SWEPT}]]
-    return yaml.safe_dump(merged, sort_keys=False, default_flow_style=None, allow_unicode=True, width=100)
+    return yaml_text(merged)

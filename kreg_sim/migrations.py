@@ -17,7 +17,7 @@ from kreg_sim.simulation.tally import Pointwise, Tally
 
 
 def plan_from_1(plan: dict[str, Any]) -> dict[str, Any]:
-    added = {"asks_required_n": False, "unused_keys": [], "fixed_points": True}
+    added = {"asks_required_n": False, "unused_keys": [], "fingerprints": {}, "fixed_points": True}
     return plan | {"study": plan["study"] | added}
 
 
@@ -54,6 +54,7 @@ class StoreOf1(FolderStore):
             _groups(arrays, pointwise),
             {},
             dict(zip(("square", "noise"), arrays["peaks"], strict=True)),
+            {},
             pointwise,
             arrays["unconverged"],
             arrays["choices"],

@@ -6,6 +6,7 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
 import pandas as pd
 
 from kreg_sim.analysis.findings import DERIVED, Findings
@@ -80,6 +81,7 @@ class Result(Findings):
         folder = Folder(out)
         with folder.locked():
             if not folder.has_plan():
+                self.about.pop("extension", None)
                 folder.begin(self.study, self.blocks, self.about)
                 for block in self.blocks:
                     if tally := self.store.get(block):
@@ -88,7 +90,8 @@ class Result(Findings):
                 return folder.path
             saved, _ = folder.read_plan()
             is_complete, unfinished = folder.read_about()["status"] == "complete", "unfinished" in self.about
-            if saved.config != self.study.config or is_complete == unfinished:
+            is_same = saved.config == self.study.config and is_complete != unfinished
+            if not is_same or (is_complete and not self._has_the_numbers_of(folder)):
                 raise InputError(
                     f"{folder.path} holds another result; choose a new folder, or extend that one with run(out=...)"
                 )
@@ -98,10 +101,14 @@ class Result(Findings):
             self.write_report(folder)
         return folder.path
 
+    def _has_the_numbers_of(self, folder: Folder) -> bool:
+        saved, ours = folder.read_table("summary")["mse"], self.measurements.summary["mse"]
+        return len(saved) == len(ours) and np.allclose(saved, ours, rtol=1e-7, atol=1e-20, equal_nan=True)
+
     def finish(self, folder: Folder) -> None:
         """Write the tables and the report into a locked folder that holds this result's plan."""
         started = time.perf_counter()
-        folder.write_tables(self)
+        self.about["pointwise"] = folder.write_tables(self)
         self.about["status"] = "running" if "unfinished" in self.about else "complete"
         self.about["format_version"] = FORMAT
         self.about.setdefault("seconds", {})["tables"] = round(time.perf_counter() - started, 3)
@@ -113,7 +120,7 @@ class Result(Findings):
         from kreg_sim.reporting.report import write_report
 
         started, about = time.perf_counter(), folder.read_about()
-        about["figures"] = write_report(self, folder.path, earlier=about.get("figures", []))
+        about["figures"] = write_report(self, folder.ledger)
         about.setdefault("seconds", {})["report"] = round(time.perf_counter() - started, 3)
         folder.write_about(about)
 

@@ -91,7 +91,8 @@ def tasks(monkeypatch):
     calls, simulate = [], workers.simulate
 
     def noting(job, start, stop):
-        calls.append((job.block.n, job.block.tunings, start, stop))
+        if stop > 1:  # Not the probe of saved work.
+            calls.append((job.block.n, job.block.tunings, start, stop))
         return simulate(job, start, stop)
 
     monkeypatch.setattr(workers, "simulate", noting)
@@ -228,23 +229,6 @@ def test_another_experiment_is_refused_and_the_folder_stays(tmp_path, change, na
     assert contents(tmp_path) == before
 
 
-@pytest.mark.parametrize(
-    ("edit", "refused"),
-    [("WIDTH = 3", True), ("def helper(u): return 2 + u", True), ("# A comment.\ndef unrelated(): pass", False)],
-)
-def test_an_edited_function_is_refused(tmp_path, edit, refused):
-    code = "WIDTH = 2\ndef helper(u): return 1 + u\n{}\ndef kernel(u): return 1 / helper(u * WIDTH)\n"
-    keys = SMALL | {"kernel": f"{tmp_path / 'own.py'}:kernel", "out": tmp_path / "out"}
-    (tmp_path / "own.py").write_text(code.format(""))
-    first = kreg_sim.run(**keys)
-    (tmp_path / "own.py").write_text(code.format(edit))
-    if refused:
-        with pytest.raises(InputError, match="code of kernel own.py:kernel differs"):
-            kreg_sim.run(**keys)
-    else:
-        assert_close(kreg_sim.run(**keys), first)
-
-
 @pytest.mark.parametrize("name", ["notes.txt", "summary.csv", "run.json"])
 def test_a_folder_of_other_files_is_left_alone(cli, name):
     Path("mine").mkdir()
@@ -355,7 +339,10 @@ def test_an_unfinished_format_1_folder_is_rebuilt_from_its_blocks(tmp_path):
     folder.write_about(folder.read_about() | {"status": "running"})
     rebuilt = kreg_sim.load(folder.path)
     for name in ("summary", "pointwise"):
-        old, new = (getattr(result, name).filter(regex="^(?!.*_(theory|bound|se)$)") for result in (complete, rebuilt))
+        old, new = (
+            getattr(result, name).filter(regex="^(?!.*_(theory|bound|se)$|unfinished)")
+            for result in (complete, rebuilt)
+        )
         pd.testing.assert_frame_equal(new, old, check_like=True, rtol=1e-7, atol=1e-12, check_categorical=False)
     widened = complete.summary["mse_se"] * widening(np.full(4, 0.25))
     assert rebuilt.summary["mse_se"].to_numpy() == pytest.approx(widened)

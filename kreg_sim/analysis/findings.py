@@ -29,10 +29,18 @@ class Findings:
         self.study, self.measurements, self.pointwise_numbers = study, measurements, pointwise_numbers
         self.about = about  # what run.json holds
 
+    @property
+    def is_unfinished(self) -> bool:
+        return "unfinished" in self.about or "merged_unfinished" in self.about
+
+    def marked(self, table: pd.DataFrame) -> pd.DataFrame:
+        """A table is passed on without its notes, so that of an unfinished run says so in a column."""
+        return table.assign(unfinished=True) if self.is_unfinished else table
+
     @cached_property
     def summary(self) -> pd.DataFrame:
         """A row for each cell. It is a copy, so changing it changes no other table."""
-        return self.measurements.summary.copy()
+        return self.marked(self.measurements.summary.copy())
 
     @cached_property
     def pointwise(self) -> pd.DataFrame:
@@ -42,7 +50,7 @@ class Findings:
     def pointwise_of(self, cells: Sequence[int]) -> pd.DataFrame:
         """The same for some rows of the summary, without holding the rest in memory."""
         numbers = pd.concat([piece[piece["cell"].isin(cells)] for piece in self.pointwise_numbers()])
-        return labelled(numbers.sort_values("cell", kind="stable"), self.measurements.summary)
+        return self.marked(labelled(numbers.sort_values("cell", kind="stable"), self.measurements.summary))
 
     @cached_property
     def bests(self) -> list[Best]:
@@ -52,32 +60,32 @@ class Findings:
     def best(self) -> pd.DataFrame:
         """A row for each condition, at its best bandwidth or k."""
         table = best_table(self.study, self.measurements.summary, self.bests)
-        return table.assign(method=comparisons.method_names([self.study.cells[i] for i in table["cell"]]))
+        return self.marked(table.assign(method=comparisons.method_names([self.study.cells[i] for i in table["cell"]])))
 
     @cached_property
     def rates(self) -> pd.DataFrame:
         """A row for each log-log slope, with its verdict."""
-        return RateFitter(self.study, self.measurements, self.bests).table()
+        return self.marked(RateFitter(self.study, self.measurements, self.bests).table())
 
     @cached_property
     def comparisons(self) -> pd.DataFrame:
         """A row for each pair of methods that met the same data."""
-        return comparisons.comparison_table(self.study, self.measurements, self.bests)
+        return self.marked(comparisons.comparison_table(self.study, self.measurements, self.bests))
 
     @cached_property
     def selection(self) -> pd.DataFrame:
         """A row for each cell whose bandwidth or k a rule chose."""
-        return comparisons.selection_table(self.study, self.measurements, self.bests)
+        return self.marked(comparisons.selection_table(self.study, self.measurements, self.bests))
 
     @cached_property
     def required_n(self) -> pd.DataFrame:
         """The sample size at which each method reaches `target_mse`."""
-        return required_n_table(self.study, self.measurements, self.bests)
+        return self.marked(required_n_table(self.study, self.measurements, self.bests))
 
     @cached_property
     def failures(self) -> pd.DataFrame:
         """A row for each replicate of each cell that failed."""
-        return labelled(self.measurements.failures, self.measurements.summary)
+        return self.marked(labelled(self.measurements.failures, self.measurements.summary))
 
     @cached_property
     def skipped(self) -> pd.DataFrame:
@@ -88,9 +96,10 @@ class Findings:
 
     @cached_property
     def warnings(self) -> list[str]:
-        return self.about.get("notes", []) + notes.warnings(
-            self.study, self.measurements.summary, self.best, self.measurements.failures
-        )
+        found = notes.warnings(self.study, self.measurements.summary, self.best, self.measurements.failures)
+        if "extension" in self.about:
+            found.insert(0, "An extension is unfinished, and is not in these tables. Repeat it to finish it.")
+        return [*self.about.get("notes", []), *found]
 
     @cached_property
     def bound_statements(self) -> list[str]:

@@ -36,7 +36,7 @@ EXPLANATIONS = {
 UNRELIABLE = (SPARSE, FEW)
 # A run fits some 100,000 windows, so it meets none that is rarer than this.
 _RARE = 1e-6
-_NOISE_DRAWS, _NOISE_TAIL = 200_000, 400
+_NOISE_DRAWS, _NOISE_ROWS, _NOISE_TAIL = 200_000, 500, 400
 
 
 def tail_risk(cell: Cell, bandwidth: float, sampled: bool) -> str | None:
@@ -106,19 +106,17 @@ def _is_heavy_tailed(cell: Cell) -> bool:
         return noise_of(cell.noise).tail_index <= 4
     if not (cell.noise.is_usable and cell.design.is_usable):
         return False
-    return (
-        _tail_index(cell.noise, identity_of(cell.noise), domain_of(cell.design, cell.n, cell.p, "average"), cell.n) < 4
-    )
+    return _tail_index(cell.noise, identity_of(cell.noise), domain_of(cell.design, cell.n, cell.p, "average")) < 4
 
 
 @lru_cache(maxsize=64)
-def _tail_index(option: Option, identity: int, domain: Domain, n: int) -> float:
+def _tail_index(option: Option, identity: int, domain: Domain) -> float:
     """The power from which the moments of a user's noise are infinite, by Hill's estimator on fixed draws."""
     rng, noise = np.random.default_rng(0), noise_of(option)
     try:
-        x = domain.design.draw(rng, n, domain.p)
-        sizes = np.abs(np.concatenate([noise.draw(rng, x) for _ in range(min(-(-_NOISE_DRAWS // n), 5000))]))
+        x = domain.typical_points(_NOISE_ROWS)
+        sizes = np.abs(np.concatenate([noise.draw(rng, x) for _ in range(_NOISE_DRAWS // _NOISE_ROWS)]))
     except InputError:
         return math.inf
-    tail = np.sort(sizes)[-len(sizes) * _NOISE_TAIL // _NOISE_DRAWS :]
+    tail = np.sort(sizes)[-_NOISE_TAIL:]
     return 1 / np.log(tail / tail[0]).mean() if 0 < tail[0] < tail[-1] else math.inf

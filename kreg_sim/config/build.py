@@ -8,13 +8,13 @@ from itertools import product
 from pathlib import Path
 from typing import Any
 
-import yaml
-
 from kreg_sim.config import values
-from kreg_sim.config.catalog import Catalog, load_catalog, read_yaml
+from kreg_sim.config.catalog import Catalog, load_catalog
 from kreg_sim.config.checks import read_checks
+from kreg_sim.config.documents import read_yaml, yaml_text
 from kreg_sim.config.layers import SWEPT, Layer, read_layer
 from kreg_sim.config.options import OptionResolver
+from kreg_sim.config.own_code import Loader
 from kreg_sim.errors import ImpossibleCell, InputError, require
 from kreg_sim.simulation.blocks import block_of
 from kreg_sim.simulation.methods import WITH_KERNEL, method_of
@@ -57,26 +57,37 @@ _SETTINGS: dict[str, Convert] = {
 }
 
 
-def build_study(study: str | Path | None, overrides: dict[str, Any], config_dir: str | Path | None = None) -> Study:
+def build_study(
+    study: Any, overrides: dict[str, Any], config_dir: str | Path | None = None, loader: Loader | None = None
+) -> Study:
+    """`study` is a name, a path, a mapping of keys or None. A user's files are run by the loader; without one they
+    are not, and their options have no functions."""
     catalog = load_catalog(config_dir)
+    if isinstance(study := values.plain(study), dict):
+        return expand(catalog, study, None, overrides, loader)
     path = None if study is None else catalog.study_file(study)
-    return expand(catalog, read_yaml(path) if path else {}, path, overrides)
+    return expand(catalog, read_yaml(path) if path else {}, path, overrides, loader)
 
 
-def expand(catalog: Catalog, written: dict[str, Any], path: Path | None, overrides: dict[str, Any]) -> Study:
+def expand(
+    catalog: Catalog, written: dict[str, Any], path: Path | None, overrides: dict[str, Any], loader: Loader | None
+) -> Study:
     """`written` holds the keys of the study file at `path`."""
     base = path.parent if path else None
-    from_file, given = read_layer(written, catalog.defaults, base), read_layer(overrides, catalog.defaults)
+    from_file, given = (
+        read_layer(written, catalog.defaults, base),
+        read_layer(values.plain(overrides), catalog.defaults),
+    )
     lower = from_file.over(read_layer(catalog.defaults, catalog.defaults))
-    top = given.over(lower).values
-    settings = {key: _single(key, top[key], convert) for key, convert in _SETTINGS.items()}
+    top, resolved = given.over(lower).values, given.over(lower).interpolator(catalog.options).resolved
+    settings = {key: _single(key, resolved(top[key]), convert) for key, convert in _SETTINGS.items()}
     entries = top["grids"] or [{}]
     require(
         isinstance(entries, list) and all(isinstance(e, dict) for e in entries), "grids", "a list of mappings", entries
     )
 
-    resolver, cells, grids = OptionResolver(catalog), dict[Cell, Cell](), []
-    _, usual = _sweeps(read_layer(catalog.defaults, catalog.defaults), OptionResolver(catalog))
+    resolver, cells, grids = OptionResolver(catalog, loader), dict[Cell, Cell](), []
+    _, usual = _sweeps(read_layer(catalog.defaults, catalog.defaults), OptionResolver(catalog, None))
     changed = set(given.values)  # A study file may spell out a default, as a saved one does, and mean nothing by it.
     for entry in entries:
         grid = read_layer(entry, SWEPT, None if "grids" in given.values else base)
@@ -101,7 +112,7 @@ def expand(catalog: Catalog, written: dict[str, Any], path: Path | None, overrid
             "at least replicates",
             settings["max_replicates"],
         )
-    checks = read_checks(top["checks"], possible)
+    checks = read_checks(resolved(top["checks"]), possible)
 
     document = {"question": settings["question"]} | (grids[0] if len(grids) == 1 else {"grids": grids})
     asks_required_n = "target_mse" in given.over(from_file).values
@@ -110,17 +121,13 @@ def expand(catalog: Catalog, written: dict[str, Any], path: Path | None, overrid
     document["checks"] = [
         {key: value for key, value in asdict(check).items() if value not in (None, {})} for check in checks
     ]
-    # OmegaConf would read ${...} in a user's text as an interpolation.
-    config = yaml.safe_dump(document, sort_keys=False, default_flow_style=None, allow_unicode=True, width=100).replace(
-        "${", r"\${"
-    )
     name = "sweep" if path is None else path.resolve().parent.name if path.stem == "config" else path.stem
     return Study(
         name=name,
         cells=tuple(possible),
         skipped=tuple(skipped),
         checks=checks,
-        config=config,
+        config=yaml_text(document),
         asks_required_n=asks_required_n,
         unused_keys=_unused_keys(changed, grids, list(cells.values())),
         **settings,
@@ -151,11 +158,12 @@ def _sweeps(layer: Layer, resolver: OptionResolver) -> tuple[dict[str, list[Any]
     for group in GROUPS:
         sweeps[group], options = resolver.resolve(group, layer)
         written[group] = options if any(options.values()) else list(options)
+    resolved = layer.interpolator(resolver.catalog.options).resolved
     for key, convert in _SWEEPS.items():
-        found = values.listed(key, layer.values[key], whole=key in ("n", "p", "k"))
+        found = values.listed(key, resolved(layer.values[key]), whole=key in ("n", "p", "k"))
         sweeps[key] = values.distinct([convert(key, value) for value in found])
         written[key] = None if sweeps[key] == [None] else list(sweeps[key])
-    sweeps["at"] = values.distinct(values.places(layer.values["at"], on_a_line=sweeps["p"] == [1]))
+    sweeps["at"] = values.distinct(values.places(resolved(layer.values["at"]), on_a_line=sweeps["p"] == [1]))
     written["at"] = [place if isinstance(place, str) else list(place) for place in sweeps["at"]]
     return sweeps, written
 
@@ -210,10 +218,11 @@ def _sort_out(cells: list[Cell]) -> tuple[list[Cell], list[tuple[Cell, str]]]:
                     f"at={list(cell.at)} has {len(cell.at)} coordinates but p={cell.p}; to sweep at, "
                     "write at=0.2,0.5 or [[0.2], [0.5]]"
                 )
-            design_of(cell.design).check(cell.n, cell.p)
-            noise(cell.noise)
-            truth(cell.truth, cell.design, cell.p)
-            method(cell.estimator, cell.kernel).check(cell.n, cell.p, cell.tuning)
+            if all(option is None or option.is_usable for option in (getattr(cell, group) for group in GROUPS)):
+                design_of(cell.design).check(cell.n, cell.p)
+                noise(cell.noise)
+                truth(cell.truth, cell.design, cell.p)
+                method(cell.estimator, cell.kernel).check(cell.n, cell.p, cell.tuning)
         except ImpossibleCell as error:
             skipped.append((cell, str(error)))
         else:

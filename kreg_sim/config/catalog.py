@@ -1,24 +1,29 @@
 """The config groups and studies on offer: those shipped, and those in a user's config folder."""
 
+import threading
 from dataclasses import dataclass
 from functools import cache
+from numbers import Real
 from pathlib import Path
 from typing import Any, cast
 
-import yaml
-from hydra import compose, initialize_config_dir
-from hydra.core.global_hydra import GlobalHydra
-from hydra.errors import HydraException
+from hydra._internal.config_loader_impl import ConfigLoaderImpl
+from hydra._internal.config_repository import ConfigRepository
+from hydra._internal.core_plugins.file_config_source import FileConfigSource
+from hydra._internal.utils import create_config_search_path
+from hydra.types import RunMode
+from hydra.version import VersionBase
 from omegaconf import OmegaConf
-from omegaconf.errors import OmegaConfBaseException
 
+from kreg_sim.config.documents import read_yaml
 from kreg_sim.errors import InputError, unknown
+from kreg_sim.files import typed_path
 from kreg_sim.simulation.study import GROUPS
 
 _PACKAGE = Path(__file__).parents[1]
 # A wheel carries conf/ and experiments/ inside the package; an editable install reads the checkout's.
 SHIPPED = _PACKAGE / "shipped" if (_PACKAGE / "shipped").is_dir() else _PACKAGE.parent
-_YAML_ERRORS = (yaml.YAMLError, OmegaConfBaseException, HydraException, OSError, ValueError)
+_COMPOSING = threading.Lock()
 
 
 @dataclass(frozen=True)
@@ -29,6 +34,10 @@ class Catalog:
 
     def files(self, group: str) -> dict[str, Path]:
         return _yaml_files(SHIPPED / "conf" / group) | (_yaml_files(self.folder / group) if self.folder else {})
+
+    def is_number(self, group: str, name: str, parameter: str) -> bool:
+        """Whether a built-in option's parameter is one. A user's file for it may spell its default as text."""
+        return isinstance(_shipped()["options"][group][name][parameter], Real)
 
     def studies(self) -> dict[str, Path]:
         own = _yaml_files(self.folder) | _yaml_files(self.folder / "experiments") if self.folder else {}
@@ -43,7 +52,7 @@ class Catalog:
         return {name: own.get(name, path) for name, path in shipped.items()}
 
     def study_file(self, study: str | Path) -> Path:
-        path, studies = Path(study).expanduser(), self.studies()
+        path, studies = typed_path(study), self.studies()
         if path.is_file():
             return path
         if (path / "config.yaml").is_file() and str(study) not in studies:
@@ -60,70 +69,58 @@ def _yaml_files(folder: Path) -> dict[str, Path]:
     return {path.stem: path for path in sorted(folder.glob("*.yaml"))}
 
 
-def _unreadable(where: Path, error: Exception) -> InputError:
-    if isinstance(error, yaml.MarkedYAMLError) and error.problem_mark:
-        return InputError(
-            f"{error.problem_mark.name}, line {error.problem_mark.line + 1}: broken YAML: {error.problem}"
-        )
-    if isinstance(error, yaml.reader.ReaderError):
-        return InputError(f"{where} is not UTF-8 text (at byte {error.position}); save it as UTF-8")
-    return InputError(f"cannot read {where}: {str(error).strip().splitlines()[0]}")
+class _WithoutSchemas(ConfigRepository):
+    """Hydra would hold each file against any schema of the same name that the calling program has stored."""
 
-
-def read_yaml(path: Path) -> dict[str, Any]:
-    try:
-        with path.open("rb") as file:
-            content = OmegaConf.to_container(OmegaConf.load(file), resolve=True, throw_on_missing=True)
-    except _YAML_ERRORS as error:
-        raise _unreadable(path, error) from None
-    if not content or not isinstance(content, dict):
-        raise InputError(f"{path} must hold keys and values, such as n: 200")
-    return cast("dict[str, Any]", content)
-
-
-def _compose(folder: Path, config_name: str | None) -> dict[str, Any]:
-    """The folder's primary config, with all of each group's options side by side under `options`."""
-    names = {group: list(_yaml_files(folder / group)) for group in GROUPS}
-    overrides = [f"+{group}@options.{group}={options}" for group, options in names.items() if options]
-    # The caller may be a Hydra application itself.
-    outer = GlobalHydra.instance().hydra
-    GlobalHydra.instance().clear()
-    try:
-        with initialize_config_dir(str(folder), version_base=None):
-            composed = cast("dict[str, Any]", OmegaConf.to_container(compose(config_name, overrides), resolve=True))
-    except _YAML_ERRORS as error:
-        raise _unreadable(folder, error) from None
-    finally:
-        GlobalHydra.instance().hydra = outer
-    for group, options in names.items():
-        found = composed.setdefault("options", {}).setdefault(group, {})
-        for name in set(options) ^ set(found):
-            raise InputError(f"each file in {folder / group} must hold one key, its own name; {name!r} does not match")
-    return composed
+    def get_schema_source(self) -> FileConfigSource:
+        return FileConfigSource("schema", f"file://{SHIPPED / 'conf' / 'no schemas'}")
 
 
 @cache
 def _shipped() -> dict[str, Any]:
-    return _compose(SHIPPED / "conf", "config")
+    """The primary config, with all of each group's options side by side under `options`.
+
+    The caller may be a Hydra program itself, so this goes round Hydra's global state.
+    """
+    names = {group: list(_yaml_files(SHIPPED / "conf" / group)) for group in GROUPS}
+    overrides = [f"+{group}@options.{group}={options}" for group, options in names.items()]
+    with _COMPOSING:
+        version_base = VersionBase.instance().version_base
+        try:
+            loader = ConfigLoaderImpl(search_path := create_config_search_path(str(SHIPPED / "conf")))
+            loader.repository = _WithoutSchemas(search_path)
+            composed = loader.load_configuration("config", overrides, RunMode.RUN, from_shell=False)
+        finally:  # Hydra settles it when it is first asked.
+            VersionBase.instance().version_base = version_base
+    keys = [str(key) for key in composed if key != "hydra"]
+    return cast("dict[str, Any]", OmegaConf.to_container(OmegaConf.masked_copy(composed, keys)))
+
+
+def _own_option(path: Path, shipped: dict[str, Any] | None) -> dict[str, Any]:
+    """The parameters in a user's file for an option, over those of any shipped one of that name."""
+    content, group, name = read_yaml(path), path.parent.name, path.stem
+    if list(content) != [name]:
+        raise InputError(f"{path} must hold one key, its own name; it has {', '.join(map(repr, content))}")
+    if not isinstance(parameters := content[name] or {}, dict):
+        raise InputError(f"{path} must hold parameters under {name}:")
+    if "function" in parameters:
+        return parameters
+    if shipped is None:
+        raise InputError(f"{path} needs a line such as function: file.py:name")
+    for parameter in parameters.keys() - shipped.keys():
+        raise unknown(f"parameter of {group} {name}", parameter, shipped)
+    return shipped | parameters
 
 
 def load_catalog(config_dir: str | Path | None = None) -> Catalog:
     defaults = dict(_shipped())
     options = {group: dict(found) for group, found in defaults.pop("options").items()}
     defaults |= {group: list(defaults[group]) for group in GROUPS}
-    folder = None if config_dir is None else Path(config_dir).expanduser().resolve()
+    folder = None if config_dir is None else typed_path(config_dir).resolve()
     if folder is not None:
         if not folder.is_dir():
             raise InputError(f"there is no config folder {config_dir}")
-        for group, found in _compose(folder, None)["options"].items():
-            for name, parameters in found.items():
-                if not isinstance(parameters := parameters or {}, dict):
-                    raise InputError(f"{folder / group / name}.yaml must hold parameters under {name}:")
-                if "function" not in parameters:
-                    if name not in options[group]:
-                        raise InputError(f"{folder / group / name}.yaml needs a line such as function: file.py:name")
-                    for parameter in parameters.keys() - options[group][name].keys():
-                        raise unknown(f"parameter of {group} {name}", parameter, options[group][name])
-                    parameters = options[group][name] | parameters
-                options[group][name] = parameters
+        for group in GROUPS:
+            for name, path in _yaml_files(folder / group).items():
+                options[group][name] = _own_option(path, options[group].get(name))
     return Catalog(defaults, options, folder)

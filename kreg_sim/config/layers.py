@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from kreg_sim.config.interpolation import Interpolator, Template
 from kreg_sim.config.own_code import REFERENCE, absolute
 from kreg_sim.config.values import listed, parse_text
 from kreg_sim.errors import InputError, unknown
@@ -25,15 +26,33 @@ class Layer:
         merged = {name: lower.parameters.get(name, {}) | self.parameters.get(name, {}) for name in names}
         return Layer(lower.values | self.values, merged)
 
+    def interpolator(self, usual: dict[str, dict[str, dict[str, Any]]]) -> Interpolator:
+        """`usual` holds the default parameters, by group and option."""
+
+        def look_up(parts: list[str]) -> Any:
+            if parts[0] in GROUPS and len(parts) > 2:
+                group, name, *rest = parts
+                value: Any = usual[group].get(name, {}) | self.parameters.get((group, name), {})
+            else:
+                value, rest = self.values[parts[0]], parts[1:]
+            for part in rest:
+                value = value[int(part)] if isinstance(value, list) else value[part]
+            return value
+
+        return Interpolator(look_up)
+
 
 def parse_overrides(words: Iterable[str]) -> dict[str, Any]:
     overrides = {}
     for word in words:
         key, equals, text = word.partition("=")
         key = key.strip().lstrip("+")
+        if key.startswith("~"):
+            raise InputError(f"{word} is not supported: give {key[1:] or 'the key'} a value, or leave it out")
         if not equals or not key or not text.strip():
             raise InputError(f"expected key=value with no spaces, got {word!r}")
-        overrides[key] = text if key.lower() in _TEXT and text != "null" else parse_text(key, text)
+        is_text = key.lower() in _TEXT and text != "null"
+        overrides[key] = Template.if_needed(text) if is_text else parse_text(key, text)
     return overrides
 
 
@@ -44,8 +63,6 @@ def read_layer(settings: dict[str, Any], known: Iterable[str], base: Path | None
         head, _, rest = str(spelled).strip().partition(".")
         key = head.lower().replace("-", "_")
         if key not in known or (rest and key not in GROUPS):
-            if value is None and re.search(r"[=:]", str(spelled)):
-                raise InputError(f"a study file has lines such as 'n: 200', with a colon and a space; got {spelled!r}")
             raise unknown("key", str(spelled), known)
         if key not in GROUPS:
             _refuse_decimal_comma(key, value, base)

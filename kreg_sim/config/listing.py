@@ -3,7 +3,8 @@
 import re
 from pathlib import Path
 
-from kreg_sim.config.catalog import SHIPPED, Catalog, read_yaml
+from kreg_sim.config.catalog import SHIPPED, Catalog
+from kreg_sim.config.documents import read_yaml
 from kreg_sim.simulation.study import GROUPS
 
 

@@ -9,7 +9,8 @@ from typing import Any
 from kreg_sim.config import values
 from kreg_sim.config.catalog import Catalog
 from kreg_sim.config.layers import Layer
-from kreg_sim.config.own_code import REFERENCE, Loader, absolute, fingerprint, reference_to
+from kreg_sim.config.own_code import REFERENCE, Loader, absolute, reference_to
+from kreg_sim.config.source_digest import source_digest
 from kreg_sim.errors import InputError, unknown
 from kreg_sim.simulation.study import Option
 from kreg_sim.smoothing.kernels import ALIASES
@@ -18,24 +19,27 @@ _NOT_IN_A_FILE = "<a Python object; write file.py:name here>"
 
 
 class OptionResolver:
-    def __init__(self, catalog: Catalog) -> None:
-        self.catalog, self.loader = catalog, Loader()
+    def __init__(self, catalog: Catalog, loader: Loader | None) -> None:
+        """Without a loader no file is run, and its options have no functions."""
+        self.catalog, self.loader = catalog, loader
         self.used: set[tuple[str, str]] = set()  # the (group, name) under which parameters were looked up
         self._objects: dict[tuple[str, str], Any] = {}
-        self._digests: dict[tuple[str, str], str | None] = {}
+        self._sources: dict[tuple[str, str], Any] = {}
 
     def resolve(self, group: str, layer: Layer) -> tuple[list[Option], dict[str, Any]]:
         """The options, and a study file's entry for them."""
         options: list[Option] = []
         written: dict[str, Any] = {}
-        for item in layer.values[group]:
+        resolved = layer.interpolator(self.catalog.options).resolved
+        for item in values.listed(group, resolved(layer.values[group])):
             name, parameters = self._definition(group, item, layer)
+            parameters = resolved(parameters)
             source = parameters.pop("function", None)
             function = self._function(group, name, source)
-            digest = None if source is None else fingerprint(function)
+            digest = None if source is None else source_digest(source)
             if not isinstance(item, str):
                 name = self._free_name(group, name, item)
-            if self._digests.setdefault((group, name), digest) != digest:
+            if self._sources.setdefault((group, name), source) != source:
                 raise InputError(f"two different functions are both called {group} {name}; rename one")
             sweeps = {
                 key: self._values(f"{group}.{name}.{key}", group, name, key, value, digest)
@@ -93,7 +97,11 @@ class OptionResolver:
     def _function(self, group: str, name: str, source: Any) -> Any:
         if isinstance(source, str) and not REFERENCE.fullmatch(source):
             raise InputError(f"{group} {name} needs function: file.py:name, got {source!r}")
-        function = self.loader.load(source) if isinstance(source, str) else source
+        function = source
+        if isinstance(source, str):
+            if self.loader is None:
+                return None
+            function = self.loader.load(source)
         if source is not None and not (callable(function) or (group == "estimator" and hasattr(function, "fit"))):
             raise InputError(f"{group} {name} must be a function, got {type(function).__name__}")
         return function
@@ -106,7 +114,7 @@ class OptionResolver:
 
     def _values(self, key: str, group: str, name: str, parameter: str, value: Any, digest: str | None) -> list[Any]:
         found = values.listed(key, value)
-        if digest is None and isinstance(self.catalog.options[group][name][parameter], Real):
+        if digest is None and self.catalog.is_number(group, name, parameter):
             found = [int(x) if (x := values.number(key, item)).is_integer() else x for item in found]
         elif digest is None:
             found = [str(item).lower() for item in found]

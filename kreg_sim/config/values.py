@@ -3,6 +3,7 @@
 import math
 import re
 from collections.abc import Callable
+from itertools import accumulate
 from numbers import Real
 from typing import Any
 
@@ -10,13 +11,17 @@ import numpy as np
 from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.core.override_parser.types import QuotedString
 from hydra.errors import HydraException
+from omegaconf import OmegaConf
+from omegaconf.errors import OmegaConfBaseException
 
+from kreg_sim.config.interpolation import Template
 from kreg_sim.errors import InputError, require
 from kreg_sim.simulation.study import Place, rounded
 from kreg_sim.smoothing.local_polynomial import check_bandwidths
 from kreg_sim.smoothing.rules import rule_name
 
 MAX_CELLS = 200_000
+MAX_DEPTH, MAX_VALUES = 20, 500_000  # of any one file or value
 _SEQUENCE = re.compile(r"(?:np\.|numpy\.)?(geomspace|linspace|range)\s*\(([^()]*)\)", re.IGNORECASE)
 # What Hydra's grammar would misread: our sequences, and paths with unusual characters.
 _TO_QUOTE = re.compile(
@@ -30,6 +35,8 @@ class Sweep(list[Any]):
 
 def parse_text(key: str, text: str) -> Any:
     """A value in Hydra's override grammar."""
+    if max(accumulate((c in "[{(") - (c in "]})") for c in text), default=0) > MAX_DEPTH:
+        raise InputError(f"the brackets of {key} are nested over {MAX_DEPTH} deep")
     quoted = _TO_QUOTE.sub(lambda match: match[1] or "'" + match[2].replace("'", r"\'") + "'", text.strip())
     try:
         override = OverridesParser.create().parse_override(f"key={quoted}")
@@ -44,7 +51,23 @@ def _unquoted(value: Any) -> Any:
         return type(value)(map(_unquoted, value))
     if isinstance(value, dict):
         return {key: _unquoted(part) for key, part in value.items()}
-    return value.text if isinstance(value, QuotedString) else value
+    return Template.if_needed(value.text if isinstance(value, QuotedString) else value)
+
+
+def plain(value: Any, depth: int = 0) -> Any:
+    """With the containers of a calling Hydra program as lists and dictionaries, resolved as that program has them."""
+    if depth > MAX_DEPTH:
+        raise InputError(f"a value is nested over {MAX_DEPTH} deep, or holds itself")
+    if OmegaConf.is_config(value):
+        try:
+            return OmegaConf.to_container(value, resolve=True, throw_on_missing=True)
+        except OmegaConfBaseException as error:
+            raise InputError(f"cannot read a config: {str(error).splitlines()[0]}") from None
+    if isinstance(value, dict):
+        return {key: plain(item, depth + 1) for key, item in value.items()}
+    if type(value) in (list, tuple, Sweep):
+        return type(value)(plain(item, depth + 1) for item in value)
+    return value
 
 
 def _sequence(key: str, text: str, kind: str, arguments: str) -> list[float]:
@@ -97,7 +120,12 @@ def listed(key: str, value: Any, whole: bool = False) -> list[Any]:
         parts = [parse_text(key, ",".join(map(str, parts)))]
     if not parts:
         raise InputError(f"{key} has no values")
-    return [item for part in parts for item in listed(key, part, whole)]
+    items: list[Any] = []
+    for part in parts:
+        items += listed(key, part, whole)
+        if len(items) > MAX_VALUES:
+            raise InputError(f"{key} has over {MAX_VALUES:,} values; the limit is {MAX_CELLS:,} cells")
+    return items
 
 
 def distinct(values: list[Any]) -> list[Any]:

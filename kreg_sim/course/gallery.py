@@ -7,15 +7,17 @@ from typing import Any, NamedTuple
 
 from kreg_sim.config import values
 from kreg_sim.config.build import expand
-from kreg_sim.config.catalog import Catalog, load_catalog, read_yaml
+from kreg_sim.config.catalog import Catalog, load_catalog
+from kreg_sim.config.documents import read_yaml
+from kreg_sim.config.own_code import Loader
 from kreg_sim.course import fits, simulated
 from kreg_sim.course.setup import MOST_PANELS, Setup
 from kreg_sim.errors import InputError, unknown
+from kreg_sim.files import PARTIAL, Ledger, replacing
 from kreg_sim.folder import LITTER
 from kreg_sim.reporting.exports import csv_text
 from kreg_sim.reporting.figures.canvas import Panel, Sheet
 from kreg_sim.reporting.report import TEMPLATES
-from kreg_sim.simulation.stores import replacing
 from kreg_sim.simulation.study import Cell
 
 _INDEX = "gallery.json"
@@ -47,7 +49,7 @@ RECIPES = {
 }
 
 
-def set_up(catalog: Catalog, name: str, overrides: dict[str, Any]) -> Setup:
+def set_up(catalog: Catalog, name: str, overrides: dict[str, Any], loader: Loader) -> Setup:
     if name not in RECIPES:
         raise unknown("figure", name, RECIPES)
     path, recipe = catalog.figures()[name], RECIPES[name]
@@ -55,7 +57,7 @@ def set_up(catalog: Catalog, name: str, overrides: dict[str, Any]) -> Setup:
     options, keys = written.pop("figure", {}), {}
     if "bandwidth" in overrides and "captions" in options:  # They describe the shipped bandwidths.
         options["captions"] = None
-    for key, value in overrides.items():
+    for key, value in values.plain(overrides).items():
         if not key.startswith("figure."):
             keys[key] = value
         elif (option := key.removeprefix("figure.")) in options:
@@ -63,7 +65,7 @@ def set_up(catalog: Catalog, name: str, overrides: dict[str, Any]) -> Setup:
         else:
             raise unknown(f"option of the figure {name}:", option, options)
     listed = {key: [] if value is None else values.listed(f"figure.{key}", value) for key, value in options.items()}
-    setup = Setup(name, expand(catalog, written, path, keys), listed)
+    setup = Setup(name, expand(catalog, written, path, keys, loader), listed)
     for field in Cell._fields:
         key = "bandwidth or k" if field == "tuning" else field
         setup.need(field in recipe.sweeps or len(setup.distinct(field)) == 1, f"one value of {key}")
@@ -79,7 +81,8 @@ def draw_figure(setup: Setup) -> Sheet:
 
 def figure(name: str, **keys: Any) -> Sheet:
     """One course figure as a matplotlib figure, with any keys of its config overridden."""
-    return draw_figure(set_up(load_catalog(), name, keys))
+    with Loader() as loader:
+        return draw_figure(set_up(load_catalog(), name, keys, loader))
 
 
 def _read_index(folder: Path) -> dict[str, str]:
@@ -91,7 +94,7 @@ def _read_index(folder: Path) -> dict[str, str]:
             return dict(json.loads((folder / _INDEX).read_bytes())["kreg_sim_figures"])
         except (ValueError, KeyError, TypeError):
             raise InputError(f"{folder / _INDEX} is damaged or not kreg_sim's; choose another folder") from None
-    if folder.exists() and not {path.name for path in folder.iterdir()} <= LITTER:
+    if folder.exists() and not {path.name for path in folder.iterdir()} <= {*LITTER, _INDEX + PARTIAL}:
         raise InputError(f"{folder} holds other files and is not a figure gallery; choose a new or empty folder")
     return {}
 
@@ -107,22 +110,22 @@ def draw_gallery(
     """Nothing is written until every figure is drawn."""
     catalog, numbered = load_catalog(config_dir), {str(number): name for number, name in enumerate(RECIPES, 1)}
     names = [numbered.get(name.lstrip("0"), name.lower().replace("-", "_")) for name in names]
-    setups = [set_up(catalog, name, overrides) for name in dict.fromkeys(names or RECIPES)]
-    titles, sheets = _read_index(out) if out else {}, {}
-    for setup in setups:
-        sheets[setup.name], titles[setup.name] = draw_figure(setup), setup.study.question
-        say(f"{setup.name}: {setup.study.question}")
-    folder = out or new_folder()
-
-    def write(name: str, content: bytes) -> None:
-        with replacing(folder / name) as path:
-            path.write_bytes(content)
-
+    with Loader() as loader:
+        setups = [set_up(catalog, name, overrides, loader) for name in dict.fromkeys(names or RECIPES)]
+        earlier, sheets = _read_index(out) if out else {}, {}
+        for setup in setups:
+            sheets[setup.name] = draw_figure(setup)
+            say(f"{setup.name}: {setup.study.question}")
+    folder, titles = out or new_folder(), earlier | {setup.name: setup.study.question for setup in setups}
     titles = {name: titles[name] for name in RECIPES if name in titles}
-    write(_INDEX, json.dumps({"kreg_sim_figures": titles}, indent=2).encode())
+    ledger = Ledger(folder, folder / ".written.txt")
+    if earlier and not ledger.record.exists():
+        drawn = [f"{name}.{ending}" for name in RECIPES if name in earlier for ending in ("png", "pdf", "csv")]
+        ledger.adopt(["index.html", *drawn])
+    with replacing(folder / _INDEX) as path:
+        path.write_text(json.dumps({"kreg_sim_figures": titles}, indent=2))
     for name, sheet in sheets.items():
-        write(f"{name}.png", sheet.png())
-        write(f"{name}.pdf", sheet.pdf())
-        write(f"{name}.csv", csv_text(sheet.numbers()).encode())
-    write("index.html", TEMPLATES.get_template("gallery.html").render(figures=titles).encode())
-    return folder / "index.html"
+        ledger.write(f"{name}.png", sheet.png())
+        ledger.write(f"{name}.pdf", sheet.pdf())
+        ledger.write(f"{name}.csv", csv_text(sheet.numbers()).encode())
+    return folder / ledger.write("index.html", TEMPLATES.get_template("gallery.html").render(figures=titles).encode())

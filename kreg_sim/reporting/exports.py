@@ -19,6 +19,7 @@ _SHOWN = {
     "failures": ["cell", "replicate", "message"],
     "skipped": ["reason"],
 }
+_UNFINISHED = "From an unfinished run: cells and replicates may be missing."
 _LATEX = {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "<": r"\textless{}"}
 _LATEX |= {">": r"\textgreater{}", "|": r"\textbar{}", "±": r"$\pm$", "²": r"$^2$", "[": "{[}", "]": "{]}"}
 _LATEX |= {character: "\\" + character for character in "&%$#_{}"}
@@ -156,6 +157,7 @@ def latex_text(findings: Findings, name: str) -> str:
         r"\midrule",
         *body,
         r"\bottomrule",
+        *([rf"\multicolumn{{{table.shape[1]}}}{{l}}{{{_UNFINISHED}}} \\"] if findings.is_unfinished else []),
         r"\end{tabular}",
     ]
     return "\n".join(lines) + "\n"

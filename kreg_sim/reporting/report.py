@@ -1,16 +1,14 @@
 """report.html: one file that works offline."""
 
 import base64
-from collections.abc import Sequence
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from kreg_sim.analysis.findings import Findings
+from kreg_sim.files import Ledger
 from kreg_sim.reporting.exports import headline_rates, label, readable, telling_keys, verdict_counts
-from kreg_sim.simulation.stores import replacing
 from kreg_sim.simulation.study import describe
 
 TEMPLATES = Environment(
@@ -114,7 +112,7 @@ def _slider_data(findings: Findings) -> list[dict[str, Any]]:
     return data
 
 
-def _write_figures(findings: Findings, folder: Path) -> list[dict[str, Any]]:
+def _write_figures(findings: Findings, ledger: Ledger) -> list[dict[str, Any]]:
     from kreg_sim.reporting.figures import suitable  # Slow to import, and figures may be switched off.
 
     sections: list[dict[str, Any]] = []
@@ -126,25 +124,23 @@ def _write_figures(findings: Findings, folder: Path) -> list[dict[str, Any]]:
         room -= size * bool(sections and count)
         images = []
         for page in range(1, min(count, pages.count) + 1):
-            file = f"figures/{name}{f'_{page}' * (page > 1)}.png"
-            with replacing(folder / file) as path:
-                path.write_bytes(png := pages.draw(page).small_png())
+            png = pages.draw(page).small_png()
+            file = ledger.write(f"figures/{name}.png" if page == 1 else f"figures/{name}_{page}.png", png)
             images.append({"file": file, "data": base64.b64encode(png).decode()})
         sections.append({"name": name, "kind": pages.kind, "images": images, "pages": pages.count})
     return sections
 
 
-def write_report(findings: Findings, folder: Path, earlier: Sequence[str]) -> list[str]:
-    """Returns the figure files. Those in `earlier`, from a former report, are removed if now out of date."""
-    sections = _write_figures(findings, folder) if findings.study.figures else []
+def write_report(findings: Findings, ledger: Ledger) -> list[str]:
+    """Returns the figure files. Those of a former report are removed if now out of date."""
+    sections = _write_figures(findings, ledger) if findings.study.figures else []
     files = [image["file"] for section in sections for image in section["images"]]
-    for path in (folder / "figures").glob("*.png"):
-        if f"figures/{path.name}" in set(earlier) - set(files):
-            path.unlink()
+    for path in (ledger.folder / "figures").glob("*.png"):
+        if f"figures/{path.name}" not in files:
+            ledger.remove(f"figures/{path.name}")
     slider = _slider_data(findings) if findings.study.figures else []
     page = TEMPLATES.get_template("report.html").render(
         _context(findings, _MOST_ROWS), sections=sections, slider=slider, about=findings.about
     )
-    with replacing(folder / "report.html") as path:
-        path.write_bytes(page.encode())
+    ledger.write("report.html", page.encode())
     return files

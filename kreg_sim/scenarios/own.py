@@ -16,9 +16,9 @@ def checked(what: str, call: Callable[[], Any], shape: tuple[int, ...]) -> Float
         values = np.asarray(call())
         if values.dtype.kind not in "biuf":
             raise InputError(f"{what} returned {values.dtype} values, not real numbers")
-    except InputError:
+    except (InputError, MemoryError):
         raise
-    except Exception as error:
+    except (Exception, SystemExit) as error:
         raise InputError(f"{what} raised {one_line(error)}") from error
     if values.shape != shape and not ({values.shape, shape} <= {shape[:1], (shape[0], 1)}):
         raise InputError(f"{what} returned shape {values.shape}, expected {shape}")

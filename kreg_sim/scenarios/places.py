@@ -150,7 +150,7 @@ class Cloud:
         return self.peak is not None
 
     def draw(self, rng: Generator) -> Points:
-        u = ((self.digits ^ rng.integers(_DIGITS, size=self.domain.p)) + 0.5) / _DIGITS
+        u: Floats = ((self.digits ^ rng.integers(_DIGITS, size=self.domain.p)) + 0.5) / _DIGITS
         u, weights = self.peak.mix(u) if self.peak else (u, np.full(len(u), 1 / len(u)))
         return Points(self.domain.from_uniform(u, rng), weights)
 
@@ -174,7 +174,7 @@ class PooledCloud:
         pool = rng.permutation(self.domain.pool(rng, self.draws))
         if not len(pool):
             return Points(self.domain.typical_points(self.count), np.zeros(self.count))
-        chances: Floats = np.full(len(pool), 1 / len(pool))
+        chances = np.full(len(pool), 1 / len(pool))
         if self.truth is not None:
             with np.errstate(all="ignore"):
                 values = self.truth(pool)

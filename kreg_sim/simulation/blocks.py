@@ -55,6 +55,11 @@ class Block(NamedTuple):
         return self.fixed and isinstance(self.at, tuple)
 
     @property
+    def has_own_parts(self) -> bool:
+        options = self.design, self.estimator, self.kernel, *(part for s in self.signals for part in (s.truth, s.noise))
+        return any(option and option.is_own for option in options)
+
+    @property
     def file_name(self) -> str:
         return sha256(repr(self).encode()).hexdigest()[:20] + ".npz"
 

@@ -1,14 +1,11 @@
 """Whether a study may go on in a folder that holds another, and with which blocks."""
 
-from collections.abc import Callable
-
 from kreg_sim.errors import InputError
 from kreg_sim.simulation.blocks import Block, Signal, members_of, needed, plan_blocks, slot_of
-from kreg_sim.simulation.study import GROUPS, Cell, Option, Study, describe, rounded
+from kreg_sim.simulation.fingerprints import first_changed
+from kreg_sim.simulation.study import Cell, Study, describe, options_of, rounded
 
-
-def options_of(study: Study) -> dict[tuple[str, Option], Option]:
-    return {(group, option): option for cell in study.cells for group in GROUPS if (option := getattr(cell, group))}
+WHAT_TO_DO = "old and new numbers must not be mixed, so undo the change or run into a new folder"
 
 
 def check_same_experiment(old: Study, new: Study) -> None:
@@ -20,23 +17,27 @@ def check_same_experiment(old: Study, new: Study) -> None:
     for key in ("seed", "queries", "sample_noise"):
         if getattr(old, key) != getattr(new, key):
             raise InputError(f"{key}={getattr(new, key)} differs from the saved {key}={getattr(old, key)}")
+    if changed := first_changed(old.fingerprints, new.fingerprints):
+        raise InputError(
+            f"{changed} gives other values than it did for the saved cells: it or something that it reads has "
+            f"changed, or it draws random numbers that no seed controls; {WHAT_TO_DO}"
+        )
     digests = {(group, option.name): option.digest for group, option in options_of(old)}
     for group, option in options_of(new):
         if digests.get((group, option.name), option.digest) != option.digest:
-            raise InputError(f"the code of {group} {option.name} differs from the code that the saved cells used")
+            raise InputError(
+                f"the code of {group} {option.name} differs from the code that the saved cells used; {WHAT_TO_DO}"
+            )
 
 
-def extended_blocks(old: Study, old_blocks: list[Block], is_saved: Callable[[Block], bool], new: Study) -> list[Block]:
+def extended_blocks(old: Study, old_blocks: list[Block], saved: list[Block], new: Study) -> list[Block]:
     """The old blocks, now with their functions, and new ones for the rest of the new study."""
-    saved = [is_saved(block) for block in old_blocks]
-    if not any(saved):
-        return plan_blocks(new)
-    check_same_experiment(old, new)
     cells = {cell.identity() for cell in new.cells}
-    for block_is_saved, members in zip(saved, members_of(old, old_blocks), strict=True):
-        for position in members.positions if block_is_saved else ():
+    for members in members_of(old, saved):
+        for position in members.positions:
             if old.cells[position].identity() not in cells:
-                raise InputError(f"the study would drop saved cells with {_difference(old.cells[position], new)}")
+                lacking = _difference(old.cells[position], new)
+                raise InputError(f"the study would drop saved cells with {lacking}; keep them, or use a new folder")
     slots, live = {slot_of(*wanted) for wanted in needed(new)}, options_of(new)
     kept = [
         block._replace(

@@ -94,10 +94,10 @@ class Job:
     @cached_property
     def task_size(self) -> int:
         block = self.block
-        if block.estimator.is_own:  # Its cost is unknown; joblib groups quick tasks by itself.
+        if block.estimator.is_own:  # Its cost is unknown.
             return 1
-        own = any(option and option.is_own for option in (block.design, block.kernel, *self.truths, *self.noises))
-        return self.batch_size * max(1, round(_TASK_SECONDS / (8 if own else 1) / self.seconds / self.batch_size))
+        seconds = _TASK_SECONDS / (8 if block.has_own_parts else 1)
+        return self.batch_size * max(1, round(seconds / self.seconds / self.batch_size))
 
     def tasks(self, start: int, stop: int) -> Iterator[tuple[int, int]]:
         """Runs of replicates that split no set. They depend on the block alone, so results do not depend on

@@ -1,18 +1,19 @@
 """What can be known before a study runs: its cost, and whether the user's functions work."""
 
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
 from joblib import cpu_count
 
-from kreg_sim.errors import InputError
+from kreg_sim.errors import InputError, one_line
 from kreg_sim.simulation.draws import replicate_columns
 from kreg_sim.simulation.fitting import Fitter
 from kreg_sim.simulation.jackknife import GROUPS
 from kreg_sim.simulation.jobs import Job
-from kreg_sim.simulation.study import Cell, Study
+from kreg_sim.simulation.parcels import pack
+from kreg_sim.simulation.study import Cell, Study, options_of
 
 MAX_BYTES = 8 * 2**30
 # Starting workers takes about this long, so less work than twice this stays in one process.
@@ -30,10 +31,12 @@ class Estimate:
     disk_bytes: int
 
 
-def processes_for(study: Study, seconds: float) -> int:
-    if study.jobs is not None:
-        return study.jobs if study.jobs > 0 else cpu_count()
-    return 1 if seconds < 2 * _START_SECONDS else min(cpu_count(), int(seconds / _START_SECONDS))
+def processes_for(study: Study, seconds: float, at_most: bool = False) -> int:
+    """As many as the study asks for or, if it does not say or that is only to be `at_most`, as the work is worth."""
+    allowed = study.jobs if study.jobs and study.jobs > 0 else cpu_count()
+    if study.jobs is not None and not at_most:
+        return allowed
+    return max(1, min(allowed, int(seconds / _START_SECONDS)))
 
 
 def tally_bytes(job: Job) -> int:
@@ -82,6 +85,23 @@ def try_own_functions(study: Study, jobs: list[Job]) -> None:
         _refuse_if_all_fail(
             partial(_try_fitting, job, replicate) for job in first_and_last for replicate in range(_TRIALS)
         )
+
+
+def with_possible_jobs(study: Study) -> Study:
+    """A function that cannot be sent to workers runs in this process, unless the study insists on workers."""
+    if study.jobs == 1 and not study.cluster:
+        return study
+    for group, option in options_of(study):
+        try:
+            if option.is_own:
+                pack(option.function)
+        except Exception as error:
+            if study.jobs is None and not study.cluster:
+                return replace(study, jobs=1)
+            raise InputError(
+                f"{group} {option.name} cannot be sent to workers ({one_line(error)}); use jobs=1 and no cluster"
+            ) from None
+    return study
 
 
 def _refuse_if_all_fail(trials: Iterable[Callable[[], None]]) -> None:

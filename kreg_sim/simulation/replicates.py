@@ -43,6 +43,7 @@ class _Task:
         self.groups: Measured = {}
         self.open_set: Measured = {}
         self.peaks: Measured = {}
+        self.probe: Measured = {}
         self.pointwise: Pointwise | None = None
 
     def at_a_point(self) -> None:
@@ -91,6 +92,8 @@ class _Task:
 
     def _measure(self, outcomes: Outcomes, weights: Floats, floor: Floats) -> Measured:
         measured = over_the_points(outcomes, weights, floor)
+        if not self.probe:
+            self.probe = {name: values[:, 0].copy() for name, values in measured.items()}
         for name in ("square", "noise"):
             self.peaks[name] = np.maximum(self.peaks.get(name, 0), measured[name].max(axis=1))
         return measured
@@ -125,6 +128,7 @@ class _Task:
             self.groups,
             self.open_set,
             self.peaks,
+            self.probe,
             self.pointwise,
             np.reshape(unconverged, (-1, len(block.tunings))).sum(axis=0, dtype=float),
             np.array(choices, float).reshape(-1, 2),

@@ -4,11 +4,11 @@ import math
 import time
 from collections.abc import Callable, Generator, Iterator
 from contextlib import closing, suppress
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from kreg_sim.errors import InputError
 from kreg_sim.simulation.blocks import Block, Members, members_of
 from kreg_sim.simulation.decomposition import Decomposition
 from kreg_sim.simulation.jackknife import GROUPS, standard_error
@@ -17,7 +17,7 @@ from kreg_sim.simulation.preflight import processes_for, tally_bytes
 from kreg_sim.simulation.stores import Store
 from kreg_sim.simulation.study import Study
 from kreg_sim.simulation.tally import Tally
-from kreg_sim.simulation.workers import Execute, Task, executor
+from kreg_sim.simulation.workers import Task, Workers, one_thread
 
 Progress = Callable[[float, float], None]  # work done and work in all, in estimated seconds
 SAVE_SECONDS = 2.0
@@ -63,25 +63,8 @@ def _target(study: Study, job: Job, members: Members, tally: Tally | None) -> in
     return next(rung for rung in rungs if rung > count)
 
 
-def check_saved(study: Study, jobs: list[Job], store: Store) -> None:
-    """Refuse to go on from tallies that this study would drop, or that are of other points or truths."""
-    for job in jobs:
-        if (tally := store.get(job.block)) is None:
-            continue
-        if tally.count > (most := ladder(study, job.block)[-1]):
-            key = "max_replicates" if study.precision else "replicates"
-            raise InputError(f"the folder holds {tally.count} replicates and {key}={most} would drop some")
-        targets = dict(zip(job.truths, job.targets(), strict=True))
-        assert tally.pointwise is not None
-        if not np.allclose(tally.pointwise.x, job.shared_points, rtol=1e-9, atol=0):
-            raise InputError(f"the query points of design {job.block.design.name} differ from those in the folder")
-        for signal, saved in zip(job.block.signals, tally.pointwise.truth, strict=True):
-            if not np.allclose(saved, targets[signal.truth], rtol=1e-9, atol=1e-12):
-                raise InputError(f"truth {signal.truth.name} gives other values than it did for the folder")
-
-
 def simulate_study(
-    study: Study, jobs: list[Job], store: Store, client: Any = None, progress: Progress | None = None
+    study: Study, jobs: list[Job], store: Store, workers: Workers, progress: Progress | None = None
 ) -> None:
     """Fill the store. Whatever stops this, the store keeps every replicate up to about its last few seconds."""
     pending = list(zip(jobs, members_of(study, [job.block for job in jobs]), strict=True))
@@ -98,10 +81,8 @@ def simulate_study(
         if not spans:
             return
         work = work_done + sum(job.seconds * (stop - start) for job, start, stop in spans)
-        with (
-            executor(processes_for(study, work), client) as execute,
-            closing(_advance(spans, store, execute)) as steps,
-        ):
+        execute = partial(workers.execute, processes=processes_for(study, work))
+        with one_thread, closing(_advance(spans, store, execute)) as steps:
             for seconds in steps:
                 work_done += seconds
                 if progress:
@@ -123,7 +104,7 @@ def _waves(spans: list[Task]) -> Iterator[list[Task]]:
         yield wave
 
 
-def _advance(spans: list[Task], store: Store, execute: Execute) -> Generator[float]:
+def _advance(spans: list[Task], store: Store, execute: Callable[[list[Task]], Generator[Tally]]) -> Generator[float]:
     """Merge results in the order of their replicates, yielding the estimated cost of each."""
     targets = {id(job): stop for job, _, stop in spans}
     unsaved: tuple[Block, Tally] | None = None

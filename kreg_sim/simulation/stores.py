@@ -1,8 +1,7 @@
 """Where blocks' tallies are kept while a study runs, and after."""
 
 import json
-from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, Protocol
 from zipfile import BadZipFile
@@ -11,11 +10,10 @@ import numpy as np
 
 from kreg_sim.arrays import Floats
 from kreg_sim.errors import InputError, one_line
+from kreg_sim.files import make_folder, put_in_place, replacing
 from kreg_sim.simulation.blocks import Block
 from kreg_sim.simulation.moments import Moments
 from kreg_sim.simulation.tally import Failure, Pointwise, Tally
-
-PARTIAL = ".partial"
 
 
 class Store(Protocol):
@@ -41,6 +39,9 @@ class FolderStore:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
 
+    def has(self, block: Block) -> bool:
+        return (self.folder / block.file_name).exists()
+
     def get(self, block: Block) -> Tally | None:
         path = self.folder / block.file_name
         if not path.exists():
@@ -64,6 +65,7 @@ class FolderStore:
             under("groups"),
             under("open_set"),
             under("peaks"),
+            under("probe"),
             Pointwise(arrays["x"], arrays["truth"], arrays["floor"], moments, arrays["degenerate"]),
             arrays["unconverged"],
             arrays["choices"],
@@ -80,7 +82,10 @@ class FolderStore:
         }
         arrays |= {name: getattr(tally, name) for name in ("unconverged", "choices", "curves")}
         arrays |= {name: getattr(pointwise, name) for name in ("x", "truth", "floor", "degenerate")}
-        for owner, prefixes in ((tally, ("groups", "open_set", "peaks")), (pointwise.moments, ("means", "products"))):
+        for owner, prefixes in (
+            (tally, ("groups", "open_set", "peaks", "probe")),
+            (pointwise.moments, ("means", "products")),
+        ):
             for prefix in prefixes:
                 arrays |= {f"{prefix}.{name}": array for name, array in getattr(owner, prefix).items()}
         with replacing(self.folder / block.file_name) as path, path.open("wb") as file:
@@ -91,13 +96,23 @@ def decode_failures(text: Floats) -> tuple[Failure, ...]:
     return tuple(Failure(*failure) for failure in json.loads(text.tobytes()))
 
 
-@contextmanager
-def replacing(path: Path) -> Iterator[Path]:
-    """A path to write to, which then takes the place of `path` in one step."""
-    path.parent.mkdir(parents=True, exist_ok=True)
-    partial = path.with_name(path.name + PARTIAL)
-    try:
-        yield partial
-        partial.replace(path)
-    finally:
-        partial.unlink(missing_ok=True)
+class StagedStore:
+    """Saved blocks under newer ones, which stay apart until `promote`. So an extension harms nothing until it
+    is done, and can be abandoned."""
+
+    def __init__(self, saved: FolderStore, staging: FolderStore, staged: set[Block]) -> None:
+        self._saved, self._staging, self._staged = saved, staging, staged
+
+    def get(self, block: Block) -> Tally | None:
+        return (self._staging if block in self._staged else self._saved).get(block)
+
+    def put(self, block: Block, tally: Tally) -> None:
+        self._staging.put(block, tally)
+        self._staged.add(block)
+
+    def promote(self) -> None:
+        for block in self._staged:
+            make_folder(self._saved.folder)
+            put_in_place(self._staging.folder / block.file_name, self._saved.folder / block.file_name)
+        with suppress(OSError):  # It may hold the work of an abandoned extension.
+            self._staging.folder.rmdir()

@@ -14,7 +14,7 @@ Tuning = float | int | str | None  # a bandwidth, a k, or the rule that chooses 
 
 @dataclass(frozen=True)
 class Option:
-    """One value of a config group. A user's own has a digest of its code, and its function unless loaded."""
+    """One value of a config group. A user's own has a digest of its source, and its function unless loaded."""
 
     name: str
     parameters: tuple[tuple[str, Any], ...] = ()
@@ -137,8 +137,14 @@ class Study:
     config: str  # a study file that repeats the run
     asks_required_n: bool  # target_mse was given
     unused_keys: tuple[str, ...]  # given, but taken by no estimator of the study
+    fingerprints: dict[str, list[float]] = field(default_factory=dict)  # of the user's functions, once it has run
     fixed_points: bool = False  # from format 1, whose averages were over one fixed set of points
 
     def cell(self, position: int) -> Cell:
         require(0 <= position < len(self.cells), "cell", f"a row of the summary, 0 to {len(self.cells) - 1}", position)
         return self.cells[position]
+
+
+def options_of(study: Study) -> dict[tuple[str, Option], Option]:
+    """By group and option. An equal option from a saved plan finds the one here, which has its function."""
+    return {(group, option): option for cell in study.cells for group in GROUPS if (option := getattr(cell, group))}

@@ -43,6 +43,7 @@ class Tally:
     # (signals, tunings): the sums of a last set that is not full. It is done again if replicates are added.
     open_set: Measured
     peaks: Measured  # (signals, tunings): the largest `square` and `noise` of any replicate
+    probe: Measured  # (signals, tunings): the first replicate's sums, by which probes.py notices changed code
     pointwise: Pointwise | None  # None for further points of a fixed design, which add nothing to it
     unconverged: Floats  # (tunings,)
     choices: Floats  # (replicates, 2), for a rule: the value chosen, and 1 if the search stopped at a limit
@@ -57,6 +58,7 @@ class Tally:
             {name: self.groups.get(name, 0) + later.groups.get(name, 0) for name in self.groups | later.groups},  # type: ignore[misc]
             later.open_set,
             {name: np.maximum(peak, later.peaks[name]) for name, peak in self.peaks.items()},
+            self.probe,
             self.pointwise.merged(later.pointwise) if later.pointwise else self.pointwise,
             self.unconverged + later.unconverged,
             np.concatenate([self.choices, later.choices]),

@@ -1,33 +1,155 @@
-"""Where tasks run: in this process, on local workers, or on a Dask cluster. One joblib call serves all three."""
+"""Where tasks run: in this process, on local workers, or on a Dask cluster. One joblib call serves all three.
+
+Local workers belong to one run. They start with the caller's folder and environment as they are now, and leave
+alone those that the calling program may have.
+"""
 
 import logging
+import multiprocessing
 import os
+import pickle
 import signal
+import sys
 import threading
 import time
+import traceback
+import uuid
 from collections.abc import Callable, Generator, Iterator, Sequence
 from concurrent.futures import BrokenExecutor, CancelledError
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
+from functools import lru_cache, partial
 from typing import Any
 
-from joblib import Parallel, delayed, parallel_config
+from joblib import Parallel, ParallelBackendBase, delayed
+from joblib.externals.loky import ProcessPoolExecutor
 from threadpoolctl import threadpool_limits
 
-import kreg_sim
 from kreg_sim.errors import InputError, RunStopped, one_line
+from kreg_sim.modules import own_modules, package_digest
 from kreg_sim.simulation.jobs import Job
+from kreg_sim.simulation.parcels import pack, unpack
 from kreg_sim.simulation.replicates import simulate
 from kreg_sim.simulation.tally import Tally
 
 Task = tuple[Job, int, int]
-Execute = Callable[[Sequence[Task]], Generator[Tally]]
 _CONNECT_SECONDS = 3
 _WAIT_FOR_WORKERS_SECONDS = 600
+# A cluster gets this many tasks ahead, so that workers which join later find work.
+_CLUSTER_BACKLOG = 256
+_THREAD_VARIABLES = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "NUMBA_NUM_THREADS")
+_OTHER_CODE = "a worker has other code of kreg_sim than this process; install the same on both, or restart Python"
+
+package_digest()  # Now, while the files are still those that were imported.
 
 
 @contextmanager
-def connected(address: str | None) -> Iterator[Any]:
-    """A client of the scheduler at this address, if there is one."""
+def workers_for(cluster: str | None) -> Iterator["Workers"]:
+    with _connected(cluster) as client:
+        workers = Workers(client)
+        try:
+            yield workers
+        finally:
+            workers.stop()
+
+
+class Workers:
+    def __init__(self, client: Any) -> None:
+        self._client, self._run = client, uuid.uuid4().hex
+        self._pool: ProcessPoolExecutor | None = None
+        self._size = 1
+
+    def execute(self, tasks: Sequence[Task], processes: int) -> Generator[Tally]:
+        """The tasks' results, in order."""
+        if self._client is not None:
+            count = max(_CLUSTER_BACKLOG, sum(self._client.nthreads().values()))
+            backend: Any = _Backend(partial(self._client.submit, pure=False))
+        elif processes > 1 and not multiprocessing.current_process().daemon:  # A daemon may have no children.
+            count, backend = processes, _Backend(self._pool_of(processes).submit)
+        else:
+            count, backend = 1, "sequential"
+        calls = (delayed(simulate)(*task) for task in tasks) if count == 1 else self._packed(tasks)
+        try:
+            yield from Parallel(count, backend, return_as="generator", batch_size=1, verbose=0)(calls)
+        except _losses(self._client) as error:
+            raise RunStopped(f"a worker was lost: {_cause_of_loss(error)}") from error
+
+    def _packed(self, tasks: Sequence[Task]) -> Iterator[Any]:
+        own = own_modules()
+        packed, parcel = None, b""
+        for job, start, stop in tasks:
+            if job is not packed:
+                packed, parcel = job, pack(job, own)
+            yield delayed(_simulate_there)(parcel, self._run, package_digest(), start, stop)
+
+    def _pool_of(self, processes: int) -> ProcessPoolExecutor:
+        if self._pool is None or self._size < processes:
+            self.stop()
+            limits = dict.fromkeys(_THREAD_VARIABLES, "1")
+            self._pool, self._size = ProcessPoolExecutor(processes, initializer=_follow_parent, env=limits), processes
+        return self._pool
+
+    def stop(self) -> None:
+        if self._pool is not None:
+            self._pool.shutdown(kill_workers=True)
+            self._pool = None
+
+
+class _Backend(ParallelBackendBase):
+    """Hands joblib's tasks to a pool or a cluster. joblib's own backends share one pool with the calling program,
+    and fix the size of a cluster at the start."""
+
+    supports_retrieve_callback = True
+
+    def __init__(self, submit: Callable[..., Any]) -> None:
+        super().__init__(nesting_level=0)
+        self._submit = submit
+
+    def effective_n_jobs(self, n_jobs: int) -> int:
+        return n_jobs
+
+    def submit(self, func: Callable[[], Any], callback: Any = None) -> Any:
+        future = self._submit(_portable_call(), pickle.dumps(func))
+        future.add_done_callback(callback)
+        return future
+
+    def retrieve_result_callback(self, out: Any) -> Any:
+        return out.result()
+
+
+def _portable_call() -> Callable[[bytes], Any]:
+    """A nested function travels by value. So a worker that lacks a module reports that, where it would die."""
+
+    def simulate_task(pickled: bytes) -> Any:
+        try:
+            return pickle.loads(pickled)()
+        except Exception as error:  # joblib drops the traceback.
+            error.add_note(f"In a worker:\n{traceback.format_exc()}")
+            raise
+
+    return simulate_task
+
+
+def _losses(client: Any) -> tuple[type[BaseException], ...]:
+    if client is None:
+        return (BrokenExecutor,)
+    from distributed import KilledWorker
+    from distributed.comm import CommClosedError
+
+    return KilledWorker, CommClosedError, CancelledError
+
+
+def _cause_of_loss(error: BaseException) -> str:
+    """loky ends its message with the workers' exit codes."""
+    _, found, codes = str(error).partition("The exit codes of the workers are ")
+    if not found:
+        return one_line(error)
+    code = codes.partition("}")[0].strip("{")
+    return f"it ended with {code}" + (", perhaps for lack of memory" if "SIGKILL" in code else "")
+
+
+@contextmanager
+def _connected(address: str | None) -> Iterator[Any]:
+    """A client of the scheduler at this address, if there is one, once it has a worker that can serve."""
     if address is None:
         yield None
         return
@@ -38,48 +160,63 @@ def connected(address: str | None) -> Iterator[Any]:
             'cluster needs Dask: install this package with the extra, as in pip install ".[cluster]"'
         ) from None
     try:
-        client = Client(address, timeout=_CONNECT_SECONDS)
+        client = Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)
     except (OSError, ValueError) as error:
         raise InputError(f"cannot reach a Dask scheduler at cluster={address}: {one_line(error)}") from None
     with client:
-        for worker, version in client.run(lambda: __import__("kreg_sim").__version__, on_error="return").items():
-            if version != kreg_sim.__version__:
-                raise InputError(f"the Dask worker {worker} needs kreg_sim {kreg_sim.__version__}, but has {version!r}")
+        if not client.nthreads():
+            logging.getLogger("kreg_sim").warning("waiting for the cluster's first worker")
+        try:  # A task, and not just a wait, is what makes an adaptive cluster grow.
+            asked = client.submit(_portable_call(), pickle.dumps(package_digest), pure=False)
+            theirs = asked.result(timeout=_WAIT_FOR_WORKERS_SECONDS)
+        except TimeoutError:
+            raise RunStopped(f"cluster={address} had no free worker for {_WAIT_FOR_WORKERS_SECONDS} s") from None
+        except (ImportError, AttributeError) as error:
+            raise InputError(f"the workers of cluster={address} need this kreg_sim: {one_line(error)}") from None
+        if theirs != package_digest():
+            raise InputError(_OTHER_CODE)
         yield client
 
 
-@contextmanager
-def executor(processes: int, client: Any) -> Iterator[Execute]:
-    """Runs tasks and yields their results in order. BLAS gets one thread everywhere, which keeps workers from
-    competing for cores and every bit of the result the same."""
-    lost: tuple[type[BaseException], ...] = (BrokenExecutor,)
-    with ExitStack() as stack:
-        stack.enter_context(threadpool_limits(1))
-        if client is not None:
-            from distributed import KilledWorker
-            from distributed.comm import CommClosedError
+class _OneThread:
+    """Holds BLAS to one thread, which keeps workers from competing for cores and every bit of the result the same.
+    The limit is the whole program's, so the last thread to leave lifts it."""
 
-            lost = KilledWorker, CommClosedError, CancelledError, TimeoutError
-            if not client.nthreads():
-                logging.getLogger("kreg_sim").warning("waiting for the cluster's first worker")
-            stack.enter_context(parallel_config(backend="dask", wait_for_workers_timeout=_WAIT_FOR_WORKERS_SECONDS))
-        elif processes > 1:
-            stack.enter_context(parallel_config(backend="loky", inner_max_num_threads=1, initializer=_follow_parent))
-        function = simulate if client is None else _simulate_on_one_thread
+    def __init__(self) -> None:
+        self._lock, self._users = threading.Lock(), 0
 
-        def execute(tasks: Sequence[Task]) -> Generator[Tally]:
-            parallel = Parallel(-1 if client is not None else processes, return_as="generator", max_nbytes=None)
-            try:
-                yield from parallel(delayed(function)(*task) for task in tasks)
-            except lost as error:
-                raise RunStopped(f"a worker was lost ({type(error).__name__}), perhaps for lack of memory") from error
+    def __enter__(self) -> None:
+        with self._lock:
+            if self._users == 0:
+                self._limits = threadpool_limits(1)
+            self._users += 1
 
-        yield execute
+    def __exit__(self, *_: object) -> None:
+        with self._lock:
+            self._users -= 1
+            if self._users == 0:
+                self._limits.restore_original_limits()
 
 
-def _simulate_on_one_thread(job: Job, start: int, stop: int) -> Tally:
-    with threadpool_limits(1):
+one_thread = _OneThread()
+
+
+def _simulate_there(parcel: bytes, run: str, digest: str, start: int, stop: int) -> Tally:
+    if digest != package_digest():
+        raise RunStopped(_OTHER_CODE)
+    job, modules = _opened(parcel, run)
+    sys.modules.update(modules)
+    with one_thread:
         return simulate(job, start, stop)
+
+
+@lru_cache(maxsize=2)
+def _opened(parcel: bytes, run: str) -> Any:
+    """Once for each job, and never for two runs: a function may keep what it read in the first."""
+    try:
+        return unpack(parcel)
+    except Exception as error:
+        raise RunStopped(f"a worker cannot load your code: {one_line(error)}") from error
 
 
 def _follow_parent() -> None:

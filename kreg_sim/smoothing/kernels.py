@@ -108,7 +108,9 @@ class OwnKernel(Kernel):
     def relative(self, u: Floats, nearest: Floats | float) -> Floats:
         try:
             weights = np.asarray(self.function(np.ravel(u)), dtype=float)
-        except Exception as error:
+        except MemoryError:
+            raise
+        except (Exception, SystemExit) as error:
             raise InputError(f"kernel {self.name} raised {one_line(error)}") from error
         if weights.shape != (np.size(u),):
             raise InputError(f"kernel {self.name} returned shape {weights.shape} for {np.size(u)} distances")

@@ -2,7 +2,6 @@
 
 import numpy as np
 import pandas as pd
-import seaborn as sns
 
 from kreg_sim.analysis.findings import Findings
 from kreg_sim.reporting.figures.canvas import FIT, GREY, TEST_ERROR, Panel, level_style
@@ -70,14 +69,20 @@ def _draw_curves(panel: Panel, rows: pd.DataFrame, findings: Findings) -> None:
 
 def _draw_chosen(panel: Panel, rows: pd.DataFrame, findings: Findings) -> None:
     choices, key = findings.measurements.choices, findings.study.cells[rows.index[0]].tuning_key or ""
-    choices = choices[choices["cell"].isin(rows.index)]
-    rules = rows["selector"].loc[choices["cell"]].to_numpy()
+    chosen = [choices.loc[choices["cell"] == position, "chosen"] for position in rows.index]
     panel.axes("rule", "", log="y")
-    colour = level_style(0)["color"]
-    sns.boxplot(x=rules, y=choices["chosen"].to_numpy(), ax=panel.ax, color=colour, fill=False, width=0.5, fliersize=3)
+    lines = {"color": level_style(0)["color"], "linewidth": 1.5}
+    # seaborn's boxplot passes matplotlib an argument that is to be removed.
+    panel.ax.boxplot(
+        chosen,
+        tick_labels=rows["selector"].tolist(),
+        widths=0.5,
+        flierprops={"markersize": 3, "markeredgecolor": lines["color"]},
+        **{f"{part}props": lines for part in ("box", "whisker", "cap", "median")},  # type: ignore[arg-type]
+    )
     panel.ax.set_ylabel(f"chosen {'bandwidth $h$' if key == 'bandwidth' else '$k$'}")
-    for position, rule in rows["selector"].items():
-        panel.record(rule, y=choices.loc[choices["cell"] == position, "chosen"])
+    for rule, values in zip(rows["selector"], chosen, strict=True):
+        panel.record(rule, y=values)
     if len(fixed := _fixed_beside(findings, rows.index[0]).dropna(subset="mse")):
         panel.rule(BEST_FIXED, y=fixed[key].iloc[int(np.argmin(fixed["mse"]))])
 

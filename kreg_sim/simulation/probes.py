@@ -1,0 +1,57 @@
+"""Whether saved work is what the code does now: each block's first replicate is made again and compared.
+
+That catches a change in anything at all, be it a user's function, this package or a library.
+"""
+
+from collections.abc import Iterator, Sequence
+from contextlib import closing
+
+import numpy as np
+
+from kreg_sim.simulation.blocks import Block
+from kreg_sim.simulation.jobs import Job
+from kreg_sim.simulation.preflight import processes_for
+from kreg_sim.simulation.stores import Store
+from kreg_sim.simulation.study import Study
+from kreg_sim.simulation.tally import Tally
+from kreg_sim.simulation.workers import Workers, one_thread
+
+# Fits are exact to 1e-9 of the responses, and another processor may round them otherwise.
+_RELATIVE, _OF_THE_RESPONSES, _ABSOLUTE = 1e-6, 1e-8, 1e-13
+
+
+def changed_block(study: Study, jobs: Sequence[Job], store: Store, workers: Workers) -> Block | None:
+    """The first of these saved blocks that would now come out otherwise."""
+    processes = processes_for(study, sum(2 * job.seconds for job in jobs), at_most=True)
+    with one_thread, closing(workers.execute([(job, 0, 1) for job in jobs], processes)) as results:
+        # Every result is taken, since to stop early would leave tasks running.
+        changed = [job.block for job, now in zip(jobs, results, strict=True) if not _agree(store.get(job.block), now)]
+    return changed[0] if changed else None
+
+
+def _agree(saved: Tally | None, now: Tally) -> bool:
+    assert saved is not None and saved.pointwise is not None and now.pointwise is not None
+    if saved.probe.keys() != now.probe.keys() or saved.pointwise.x.shape != now.pointwise.x.shape:
+        return False
+    scale = max(np.abs(saved.pointwise.truth).max(), np.sqrt(np.nan_to_num(saved.probe["square"]).min()))
+    return all(
+        np.allclose(old, new, rtol=_RELATIVE, atol=_OF_THE_RESPONSES * scale + _ABSOLUTE, equal_nan=True)
+        for old, new in zip(_compared(saved), _compared(now), strict=True)
+    )
+
+
+def _compared(tally: Tally) -> Iterator[np.ndarray]:
+    """On the scale of the responses, as far as they have it."""
+    assert tally.pointwise is not None
+    yield from (tally.pointwise.x, tally.pointwise.truth, tally.pointwise.floor)
+    for name, values in sorted(tally.probe.items()):
+        yield np.sqrt(values) if name in ("square", "noise", "test") else values
+
+
+def parts_of(block: Block) -> str:
+    """For a message."""
+    parts = {"estimator": block.estimator, "kernel": block.kernel, "design": block.design}
+    names = [f"{group} {option.name}" for group, option in parts.items() if option]
+    names += [f"truth {signal.truth.name}" for signal in block.signals]
+    names += [f"noise {signal.noise.name}" for signal in block.signals]
+    return ", ".join(dict.fromkeys(names))
