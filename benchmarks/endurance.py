@@ -1,6 +1,6 @@
 """The checks that take too long for the tests. Each prints what it measured.
 
-python benchmarks/endurance.py [kills | workers | saving | memory | seeds | studies | compilation | install ...]
+python benchmarks/endurance.py [kills | probes | workers | saving | memory | seeds | studies | compilation | install ...]
 """
 
 import os
@@ -45,6 +45,31 @@ def kills():
                 for name in ("summary.csv", "rates.csv", "pointwise.parquet")
             )
     print(f"{same} of {killed} killed runs resumed to the bytes of the unbroken run")
+
+
+TIMING_THE_CHECK = """
+import sys, time
+import kreg_sim.cli, kreg_sim.continuation
+
+def timed(*arguments, check=kreg_sim.continuation.changed_block):
+    started = time.perf_counter()
+    found = check(*arguments)
+    print(time.perf_counter() - started, file=open("checking", "a"))
+    return found
+
+kreg_sim.continuation.changed_block = timed
+sys.exit(kreg_sim.cli.main())
+"""
+
+
+def probes():
+    """The share of the default command, run again into its own folder, that goes on checking the saved work."""
+    measured("run", "--out", "out")
+    seconds = sum(
+        measured("run", "--out", "out", program=[sys.executable, "-c", TIMING_THE_CHECK])[0] for _ in range(7)
+    )
+    checking = sum(map(float, Path("checking").read_text().split()))
+    print(f"checking saved work takes {checking / 7:.3f} s of {seconds / 7:.2f} s: {checking / seconds:.1%}")
 
 
 def workers():
@@ -116,7 +141,10 @@ def install():
 
 
 if __name__ == "__main__":
-    checks = {check.__name__: check for check in (kills, workers, saving, memory, seeds, studies, compilation, install)}
+    checks = {
+        check.__name__: check
+        for check in (kills, probes, workers, saving, memory, seeds, studies, compilation, install)
+    }
     for chosen in sys.argv[1:] or checks:
         with tempfile.TemporaryDirectory() as folder:
             os.chdir(folder)

@@ -108,6 +108,8 @@ def _run(arguments: argparse.Namespace) -> int:
     from kreg_sim.config.own_code import Loader
 
     if arguments.cfg:
+        if isinstance(sys.stdout, io.TextIOWrapper):  # It is a study file, whatever the console can show.
+            sys.stdout.reconfigure(encoding="utf-8")
         print(_study(arguments, loader=None).config, end="")
         return DONE
     with Loader() as loader:

@@ -6,7 +6,6 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
-from scipy.optimize import brentq
 
 from kreg_sim.analysis import laws, ranges
 from kreg_sim.analysis.best import Best
@@ -21,6 +20,7 @@ from kreg_sim.simulation.study import Study, grouped
 
 # A slope that is less than this share of its law's is in another regime, whose end cannot be foreseen.
 _LEAST_SHARE_OF_THE_LAW = 0.6
+_NEWTON_STEPS = 20
 _EDGE = "best tuning on the edge of the grid"
 
 
@@ -113,10 +113,12 @@ def _distance(excess: float, slope: float, law: float) -> float:
     """In log n, until log mse has fallen by `excess`, if each tenfold n takes the slope half the way to its law."""
     fading = math.log(2) / math.log(10)
 
-    def left(distance: float) -> float:
-        return excess + law * distance + (slope - law) * (1 - math.exp(-fading * distance)) / fading
-
-    return float(brentq(left, 0, 1 + excess / -max(slope, law)))
+    distance = 0.0
+    for _ in range(_NEWTON_STEPS):
+        gap_left = math.exp(-fading * distance)
+        excess_left = excess + law * distance + (slope - law) * (1 - gap_left) / fading
+        distance -= excess_left / (law + (slope - law) * gap_left)
+    return distance
 
 
 def _size(log_n: float | Floats) -> float:

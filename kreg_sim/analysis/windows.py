@@ -4,7 +4,6 @@ import math
 from functools import lru_cache
 
 import numpy as np
-from scipy.spatial.distance import cdist
 
 from kreg_sim.arrays import Floats
 from kreg_sim.scenarios.places import Domain
@@ -35,6 +34,8 @@ def points_in_a_window(cell: Cell) -> float:
 @lru_cache(maxsize=1)
 def _distances(domain: Domain, n: int, at: Place, dimension: int) -> Floats:
     """From some queries to a large sample of the design, over its first `dimension` columns."""
+    from scipy.spatial.distance import cdist  # Slow to import, and only a dry run needs it.
+
     rng, whole = np.random.default_rng(0), Domain(domain.design, n, domain.p, interior=False)
     sample = whole.pool(rng, whole.draws_for(_LEAST_SAMPLE))
     if len(sample) > _LARGEST_SAMPLE:
