@@ -87,7 +87,7 @@ def test_the_hosts_threads_and_joblib_are_left_alone(capsys):
         pids(theirs)
         processes = {child.pid for child in multiprocessing.active_children()}
         limits, threads = threadpool_info(), set(threading.enumerate())
-        with parallel_config(backend="threading", n_jobs=3, verbose=50):
+        with parallel_config(backend="threading", n_jobs=3, verbose=50, require="sharedmem"):
             kreg_sim.run(**SMALL, jobs=1)
             kreg_sim.run(**SMALL, jobs=2)
         with ThreadPoolExecutor(3) as pool:

@@ -22,6 +22,8 @@ _RELATIVE, _OF_THE_RESPONSES, _ABSOLUTE = 1e-6, 1e-8, 1e-13
 
 def changed_block(study: Study, jobs: Sequence[Job], store: Store, workers: Workers) -> Block | None:
     """The first of these saved blocks that would now come out otherwise."""
+    if not jobs:
+        return None
     processes = processes_for(study, sum(2 * job.seconds for job in jobs), at_most=True)
     with one_thread, closing(workers.execute([(job, 0, 1) for job in jobs], processes)) as results:
         # Every result is taken, since to stop early would leave tasks running.

@@ -32,6 +32,7 @@ from kreg_sim.simulation.replicates import simulate
 from kreg_sim.simulation.tally import Tally
 
 Task = tuple[Job, int, int]
+_THIS_PROCESS = uuid.uuid4().hex
 _CONNECT_SECONDS = 3
 _WAIT_FOR_WORKERS_SECONDS = 600
 # A cluster gets this many tasks ahead, so that workers which join later find work.
@@ -54,7 +55,7 @@ def workers_for(cluster: str | None) -> Iterator["Workers"]:
 
 class Workers:
     def __init__(self, client: Any) -> None:
-        self._client, self._run = client, uuid.uuid4().hex
+        self._client, self._run = client, _THIS_PROCESS + uuid.uuid4().hex
         self._pool: ProcessPoolExecutor | None = None
         self._size = 1
 
@@ -68,8 +69,10 @@ class Workers:
         else:
             count, backend = 1, "sequential"
         calls = (delayed(simulate)(*task) for task in tasks) if count == 1 else self._packed(tasks)
+        # What is left unsaid, joblib would take from the calling program's settings.
+        parallel = Parallel(count, backend, return_as="generator", batch_size=1, verbose=0, prefer=None, require=None)
         try:
-            yield from Parallel(count, backend, return_as="generator", batch_size=1, verbose=0)(calls)
+            yield from parallel(calls)
         except _losses(self._client) as error:
             raise RunStopped(f"a worker was lost: {_cause_of_loss(error)}") from error
 
@@ -205,7 +208,8 @@ def _simulate_there(parcel: bytes, run: str, digest: str, start: int, stop: int)
     if digest != package_digest():
         raise RunStopped(_OTHER_CODE)
     job, modules = _opened(parcel, run)
-    sys.modules.update(modules)
+    if not run.startswith(_THIS_PROCESS):  # A cluster of threads shares the caller's modules.
+        sys.modules.update(modules)
     with one_thread:
         return simulate(job, start, stop)
 
