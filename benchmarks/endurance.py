@@ -1,6 +1,6 @@
 """The checks that take too long for the tests. Each prints what it measured.
 
-python benchmarks/endurance.py [kills | probes | workers | saving | memory | seeds | studies | compilation | install ...]
+python benchmarks/endurance.py [CHECK ...]     the functions of these names below, or all
 """
 
 import os
