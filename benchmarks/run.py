@@ -113,7 +113,9 @@ def course_call(n):
 
 def rule(n, p, name, peer):
     x, y, at, _ = sample(n, p)
-    seconds, model = timed(lambda: kreg_sim.KernelRegression(bandwidth=name, standardize=False).fit(x, y))
+    seconds, model = timed(
+        lambda: kreg_sim.KernelRegression(bandwidth=name, per_column=False, standardize=False).fit(x, y)
+    )
     if peer is None:
         return seconds, "", np.nan, f"h = {model.bandwidth_:.3g}"
     if peer != "NumPy":

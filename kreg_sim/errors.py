@@ -20,6 +20,14 @@ class DegenerateFitWarning(UserWarning):
     """Some windows were empty, or too sparse for the degree asked for."""
 
 
+class AmplifiedFitWarning(UserWarning):
+    """Some fits magnify the noise in the data many times over."""
+
+
+class AutocorrelationWarning(UserWarning):
+    """Neighbouring observations share their noise, which a bandwidth rule takes for a pattern."""
+
+
 class SearchLimitWarning(UserWarning):
     """A bandwidth rule stopped at a limit of its search."""
 

@@ -8,8 +8,9 @@ from pathlib import Path
 import pytest
 
 import kreg_sim
-from kreg_sim import estimators, localreg, result
+from kreg_sim import localreg, result
 from kreg_sim.config.catalog import load_catalog
+from kreg_sim.estimators import additive, kernel
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -42,7 +43,7 @@ def test_examples_run_and_links_lead_somewhere(page, cli):
             assert anchor in [heading.lower().replace("'", "").replace(" ", "-") for heading in headings]
 
 
-@pytest.mark.parametrize("module", [estimators, localreg, result])
+@pytest.mark.parametrize("module", [additive, kernel, localreg, result])
 def test_docstrings(module):
     failed, attempted = doctest.testmod(module)
     assert attempted and not failed

@@ -107,16 +107,17 @@ def test_intervals_cover_a_plane(model):
         x = rng.random((80, 2))
         model.fit(x, x @ [1, 2] + rng.normal(0, 0.3, 80))
         targets = {"confidence": queries @ [1, 2], "prediction": queries @ [1, 2] + rng.normal(0, 0.3, 2)}
+        targets["plain"] = targets["confidence"]
         covered.append(
             [np.less(*np.sign(np.subtract(model.interval(queries, 0.9, kind), t))) for kind, t in targets.items()]
         )
-    assert np.mean(covered, axis=(0, 2)) == pytest.approx([0.9, 0.9], abs=0.045)
+    assert np.mean(covered, axis=(0, 2)) == pytest.approx([0.9] * 3, abs=0.045)
 
 
 @pytest.mark.parametrize("kernel", ["gaussian", "epanechnikov"])
 def test_additive_parts_add_up(kernel):
     x, y = wave(400, 3, sigma=0.1)
-    model, queries = AdditiveRegression(kernel).fit(x, y), np.array([[0.3, 0.5, 0.7]])
+    model, queries = AdditiveRegression(kernel, degree=1).fit(x, y), np.array([[0.3, 0.5, 0.7]])
     assert model.components(x).mean(axis=0) == pytest.approx(0, abs=1e-9)
     assert model.intercept_ + model.components(queries).sum() == pytest.approx(model.predict(queries)[0])
     assert model.weights(queries) @ y == pytest.approx(model.predict(queries))

@@ -79,7 +79,7 @@ def _kernel_shape(option: Option, identity: int) -> tuple[float, bool]:
     last = np.flatnonzero(weights)[-1]
     # A kernel with no edge underflows to zero too, but from far smaller values.
     has_edge = last < len(u) - 1 and abs(weights[last]) > 1e-30
-    return u[last + 1] if has_edge else math.inf, bool(weights.min() < -1e-12)
+    return u[last + 1] if has_edge else math.inf, kernel_of(option).goes_negative
 
 
 @lru_cache(maxsize=4096)

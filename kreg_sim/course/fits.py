@@ -12,7 +12,7 @@ from kreg_sim.simulation.study import Cell
 from kreg_sim.smoothing.additive import Additive
 from kreg_sim.smoothing.kernel_constants import kernel_constants
 from kreg_sim.smoothing.kernels import Kernel
-from kreg_sim.smoothing.rules.additive_gcv import choose_additive_bandwidths
+from kreg_sim.smoothing.rules.additive_gcv import tuned_additive
 
 WINDOW = {"color": "#E69F00", "linewidth": 1.2}
 QUERY = {"color": GREY, "linestyle": ":", "linewidth": 1.3, "label": "query"}
@@ -184,10 +184,11 @@ def surface(setup: Setup) -> list[Panel]:
         fit = setup.fit(cell, grid)
         surfaces[f"{method_title(cell)}\nmean squared error {np.mean((fit - truth) ** 2):.2g}"] = fit
     smoother, tuning = methods[1].smoother, cells[1].tuning
-    bandwidths = (
-        [c.value for c in choose_additive_bandwidths(smoother, x, y)] if cells[1].selector else [tuning, tuning]
-    )
-    (solution,) = Additive(smoother, x, np.array(bandwidths)).fit(y[None])
+    if cells[1].selector:
+        model, _ = tuned_additive(smoother.kernel, smoother.degree, x, y)
+    else:
+        model = Additive(smoother, x, np.array([tuning, tuning]))
+    (solution,) = model.fit(y[None])
     components, _ = solution.components_at(np.column_stack([axis, axis]))
     everything = np.concatenate(list(surfaces.values()))
     levels = np.linspace(everything.min() - 1e-9, everything.max() + 1e-9, 15)
@@ -217,7 +218,7 @@ def surface(setup: Setup) -> list[Panel]:
             main_effect = truth.reshape(60, 60).mean(axis=j)
             panel.curve(axis, main_effect - np.interp(x[:, j], axis, main_effect).mean(), TRUTH)
             panel.curve(axis, components[j], FIT, label="additive fit")
-            panel.ax.set_title(f"additive component {j + 1}, $h$ = {bandwidths[j]:.2g}")
+            panel.ax.set_title(f"additive component {j + 1}, $h$ = {model.bandwidths[j]:.2g}")
         cut, row = panels[5], len(axis) // 4
         cut.axes("$x_1$", "$y$")
         cut.ax.set_title(f"a cut at $x_2$ = {axis[row]:.2f}")

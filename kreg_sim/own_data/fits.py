@@ -1,21 +1,23 @@
 """Smoothers bound to one data set. Observation i has mass m_i and noise variance sigma^2 / m_i."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Protocol
+from typing import Any, Protocol
 
 import numpy as np
 
 from kreg_sim.arrays import Bools, Floats
 from kreg_sim.errors import InputError
 from kreg_sim.smoothing.additive import Additive, AdditiveFit
-from kreg_sim.smoothing.local_polynomial import SMALLEST_BANDWIDTH, LocalPolynomial
+from kreg_sim.smoothing.local_polynomial import MAX_TERMS, SMALLEST_BANDWIDTH, LocalPolynomial
+from kreg_sim.smoothing.monomials import term_count
 from kreg_sim.smoothing.neighbours import kth_distances
 from kreg_sim.smoothing.smoothed import Samples
 from kreg_sim.smoothing.weights import Weights
 
 _WEIGHTS_AT_ONCE = 2**23
+_FOR_AN_INTERVAL = 1e-6  # the precision that its centre needs
 
 
 class Fit(Protocol):
@@ -30,9 +32,20 @@ class Fit(Protocol):
     def gradients(self, queries: Floats) -> Floats:
         """(queries, p), NaN where a window does not determine a slope."""
 
+    def weight_pieces(self, queries: Floats) -> Iterator[Any]:
+        """The same, some rows at a time, as dense or sparse arrays."""
+
+    def of_higher_degree(self) -> "Fit":
+        """At the same bandwidth, and without the leading term of this fit's bias, as far as the data allow."""
+
     @property
-    def traces(self) -> tuple[float, float]:
+    def diagonals(self) -> tuple[Floats, Floats]:
         """Of the smoother S at the data, and of its square S S' under the masses."""
+
+
+def _higher(degree: int) -> int:
+    """A fit of even degree is as biased as the next, away from the boundary."""
+    return 2 * (degree // 2 + 1)
 
 
 @dataclass(frozen=True)
@@ -79,7 +92,17 @@ class LocalFit:
         return self._variances_and_leverages(queries)[0]
 
     def weights(self, queries: Floats) -> Floats:
-        return np.concatenate([piece.matrix(len(self.y)).toarray() for piece in self.pieces(queries)])
+        return np.concatenate([piece.toarray() for piece in self.weight_pieces(queries)])
+
+    def weight_pieces(self, queries: Floats) -> Iterator[Any]:
+        return (piece.matrix(len(self.y)) for piece in self.pieces(queries))
+
+    def of_higher_degree(self) -> "LocalFit":
+        (n, p), degree = self.x.shape, _higher(self.smoother.degree)
+        while degree > self.smoother.degree and term_count(p, degree) > min((self.neighbours or n) / 2, MAX_TERMS):
+            degree -= 1
+        # A ridge would put back the bias.
+        return replace(self, smoother=LocalPolynomial(self.smoother.kernel, degree, tolerance=_FOR_AN_INTERVAL))
 
     def gradients(self, queries: Floats) -> Floats:
         y = self.y - self.y[0]
@@ -92,10 +115,10 @@ class LocalFit:
         )
 
     @cached_property
-    def traces(self) -> tuple[float, float]:
+    def diagonals(self) -> tuple[Floats, Floats]:
         mass = np.ones(len(self.y)) if self.mass is None else self.mass
         variances, leverages = self._variances_and_leverages(self.x)
-        return float(mass @ leverages), float(mass @ variances)
+        return mass * leverages, mass * variances
 
 
 @dataclass(frozen=True)
@@ -109,8 +132,9 @@ class BackFit:
     def _columns(self) -> Iterator[LocalFit]:
         """Each column's smoother of its partial residual."""
         model = self.model
-        for column, component, h in zip(model.x.T, self.solution.components, model.bandwidths, strict=True):
-            yield LocalFit(model.smoother, column[:, None], self.solution.residuals + component, model.mass, h)
+        for j, component in enumerate(self.solution.components):
+            partial = self.solution.residuals + component
+            yield LocalFit(model.smoother_of(j), model.x[:, [j]], partial, model.mass, model.bandwidths[j])
 
     def predict(self, queries: Floats) -> tuple[Floats, Bools]:
         components, degenerate = self.solution.components_at(queries)
@@ -118,10 +142,25 @@ class BackFit:
 
     def variances(self, queries: Floats) -> Floats:
         inverse = np.ones(len(self.model.x)) if self.model.mass is None else 1 / self.model.mass
-        count = -(-len(queries) * len(inverse) // _WEIGHTS_AT_ONCE)
-        return np.concatenate(
-            [self.weights(some) ** 2 @ inverse for some in np.array_split(queries, min(count, len(queries)))]
+        return np.concatenate([weights**2 @ inverse for weights in self.weight_pieces(queries)])
+
+    def weight_pieces(self, queries: Floats) -> Iterator[Floats]:
+        count = -(-len(queries) * len(self.model.x) // _WEIGHTS_AT_ONCE)
+        return map(self.weights, np.array_split(queries, min(count, len(queries))))
+
+    def of_higher_degree(self) -> "BackFit":
+        """A column that was left out gets its line back. If the data do not determine that fit, this one stands."""
+        model, solution = self.model, self.solution
+        degrees = [model.smoother_of(j).degree for j in range(model.x.shape[1])]
+        is_left_out = (np.array(degrees) == 0) & (model.bandwidths > 1000 * np.ptp(model.x, axis=0))
+        higher = tuple(
+            1 if out else degree + 1 + (degree == 0) for degree, out in zip(degrees, is_left_out, strict=True)
         )
+        if 2 * (1 + sum(higher)) > len(model.x):
+            return self
+        y = solution.intercept + solution.components.sum(axis=0) + solution.residuals
+        (found,) = replace(model, degrees=higher).fit(y[None])
+        return BackFit(found) if found.converged else self
 
     def weights(self, queries: Floats) -> Floats:
         if not self.solution.converged:
@@ -129,10 +168,20 @@ class BackFit:
         return self.model.weights(queries)
 
     def gradients(self, queries: Floats) -> Floats:
-        return np.column_stack([column.gradients(queries[:, [j]]) for j, column in enumerate(self._columns())])
+        slopes = np.empty(queries.shape)
+        for j, column in enumerate(self._columns()):
+            near, far, share = self.model.anchors(j, queries[:, j])
+            slopes[:, j] = column.gradients(near[:, None])[:, 0]
+            if (straight := share != 0).any():
+                rise = column.predict(far[straight, None])[0] - column.predict(near[straight, None])[0]
+                slopes[straight, j] = rise / (far - near)[straight]
+        return slopes
 
     @cached_property
-    def traces(self) -> tuple[float, float]:
-        """1 + sum_j (that of S_j, less 1): Hastie and Tibshirani's approximation."""
-        trace, square = 1 + (np.array([column.traces for column in self._columns()]) - 1).sum(axis=0)
-        return float(trace), float(square)
+    def diagonals(self) -> tuple[Floats, Floats]:
+        """Those of the mean, plus what each column's smoother adds to them: Hastie and Tibshirani's approximation."""
+        mass = np.ones(len(self.model.x)) if self.model.mass is None else self.model.mass
+        of_the_mean = mass / mass.sum()
+        added = sum(np.array(column.diagonals) - of_the_mean for column in self._columns())
+        leverages, variances = of_the_mean + added
+        return leverages, variances

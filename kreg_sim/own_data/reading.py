@@ -2,7 +2,9 @@
 
 from typing import Any
 
+import narwhals
 import numpy as np
+import pandas as pd
 
 from kreg_sim.arrays import Floats
 from kreg_sim.errors import InputError
@@ -18,6 +20,15 @@ def refuse_non_numbers(name: str, values: Any) -> None:
         for column, series in values.items():
             refuse_non_numbers(f"column {column!r} of {name}", series)
         return
+    if not hasattr(values, "isna") and not isinstance(values, np.ndarray | list | tuple):
+        values = narwhals.from_native(values, eager_only=True, allow_series=True, pass_through=True)
+    if isinstance(values, narwhals.DataFrame):  # polars, pyarrow and the like
+        for column in values.columns:
+            refuse_non_numbers(f"column {column!r} of {name}", values[column])
+        return
+    if isinstance(values, narwhals.Series):
+        is_number = values.dtype.is_numeric() or values.dtype == narwhals.Boolean
+        values = pd.Series(values.to_numpy() if is_number else values.to_list())
     if isinstance(values, list | tuple):
         try:
             values = np.asarray(values)

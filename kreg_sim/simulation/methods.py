@@ -14,14 +14,14 @@ from kreg_sim.errors import ImpossibleCell, InputError, one_line, require
 from kreg_sim.scenarios.own import checked
 from kreg_sim.simulation.parts import kernel_of
 from kreg_sim.simulation.study import Option, Tuning
-from kreg_sim.smoothing.additive import DIRECT_RANK, Additive
+from kreg_sim.smoothing.additive import DIRECT_RANK, Additive, column_smoother
 from kreg_sim.smoothing.kernels import CompactKernel, GaussianKernel, Kernel, OwnKernel, as_kernel
 from kreg_sim.smoothing.least_squares import least_squares
 from kreg_sim.smoothing.local_polynomial import MAX_TERMS, LocalPolynomial
 from kreg_sim.smoothing.low_rank import rank_of
 from kreg_sim.smoothing.monomials import term_count
 from kreg_sim.smoothing.neighbours import Neighbours
-from kreg_sim.smoothing.rules.additive_gcv import choose_additive_bandwidths
+from kreg_sim.smoothing.rules.additive_gcv import tuned_additive
 from kreg_sim.smoothing.rules.criteria import choose_bandwidth, choose_k
 from kreg_sim.smoothing.rules.plugin import plugin_obstacle
 from kreg_sim.smoothing.rules.search import Choice
@@ -223,9 +223,11 @@ class AdditiveMethod(Method):
         return Smoothed(fit, variance, degenerate | unconverged[..., None], unconverged=unconverged)
 
     def predict(self, x: Floats, y: Floats, queries: Floats, rule: Any, rng: Generator) -> Prediction:
-        bandwidths = np.array([choice.value for choice in choose_additive_bandwidths(self.smoother, x, y)])
-        values, degenerate, converged = Additive(self.smoother, x, bandwidths).predict(y[None], queries)
-        return Prediction(values[0], degenerate | (not converged), Choice(float(np.median(bandwidths))), converged)
+        model, _ = tuned_additive(self.smoother.kernel, self.degree, x, y)
+        values, degenerate, converged = model.predict(y[None], queries)
+        return Prediction(
+            values[0], degenerate | (not converged), Choice(float(np.median(model.bandwidths))), converged
+        )
 
     def seconds(self, n: int, p: int, queries: int, tunings: Any, columns: int) -> float:
         if isinstance(tunings[0], str):
@@ -325,7 +327,9 @@ WITH_KERNEL: dict[str, Callable[..., Method]] = {
     "local_linear": lambda kernel, ridge: LocalMethod(_smoother("local_linear", kernel, 1, ridge)),
     "local_quadratic": lambda kernel, ridge: LocalMethod(_smoother("local_quadratic", kernel, 2, ridge)),
     "local_polynomial": lambda kernel, degree, ridge: LocalMethod(_smoother("local_polynomial", kernel, degree, ridge)),
-    "additive": lambda kernel, degree: AdditiveMethod(_smoother("additive", kernel, degree)),
+    "additive": lambda kernel, degree: AdditiveMethod(
+        column_smoother(kernel, _smoother("additive", kernel, degree).degree)
+    ),
 }
 WITHOUT_KERNEL: dict[str, Callable[..., Method]] = {
     "knn": lambda weights: NeighbourMethod(Neighbours(None if weights == "uniform" else as_kernel(weights))),

@@ -15,7 +15,8 @@ import numpy as np
 
 from kreg_sim.arrays import Bools, Floats, packed
 from kreg_sim.errors import InputError
-from kreg_sim.smoothing.kernels import GaussianKernel
+from kreg_sim.smoothing.anchors import Anchors, anchors_of
+from kreg_sim.smoothing.kernels import GaussianKernel, Kernel
 from kreg_sim.smoothing.local_polynomial import LocalPolynomial
 from kreg_sim.smoothing.low_rank import Factors, factorise, in_full, rank_of
 from kreg_sim.smoothing.smoothed import Samples
@@ -32,7 +33,14 @@ _FACTOR_FLOATS = 2**25
 _KRYLOV_FLOATS = 2**25
 _MAX_WEIGHT_ENTRIES = 10**8
 
+# Components are promised to 1e-6, which spares cubics the slow route that 1e-9 would send them on.
+_COLUMN_TOLERANCE = 3e-7
+
 Operator = Callable[[Floats], Floats]
+
+
+def column_smoother(kernel: Kernel, degree: int) -> LocalPolynomial:
+    return LocalPolynomial(kernel, degree, tolerance=_COLUMN_TOLERANCE)
 
 
 @dataclass(frozen=True)
@@ -49,10 +57,13 @@ class AdditiveFit:
         values, degenerate = np.empty(queries.shape[::-1]), np.zeros(len(queries), bool)
         for j, component in enumerate(self.components):
             # One observation, where the component is known, gives the constant that centring removed.
-            places = np.append(queries[:, j], model.x[n // 2, j])
+            near, far, share = model.anchors(j, queries[:, j])
+            places = np.concatenate([near, far[share != 0], model.x[n // 2, j, None]])
             smoothed, flags = model.smooth_column(j, self.residuals + component, places)
-            values[j] = smoothed[:-1] - smoothed[-1] + component[n // 2]
-            degenerate |= flags[:-1]
+            values[j] = smoothed[: len(near)]
+            values[j, share != 0] += share[share != 0] * (smoothed[len(near) : -1] - values[j, share != 0])
+            values[j] += component[n // 2] - smoothed[-1]
+            degenerate |= flags[: len(near)] & (not model.tame)
         return values, degenerate
 
 
@@ -62,6 +73,18 @@ class Additive:
     x: Floats  # (n, p)
     bandwidths: Floats  # (p,)
     mass: Floats | None = None
+    degrees: tuple[int, ...] | None = None  # of each column, in place of the smoother's
+    tame: bool = False  # where a column has no data, as anchors.py says
+
+    def smoother_of(self, j: int) -> LocalPolynomial:
+        return self.smoother if self.degrees is None else column_smoother(self.smoother.kernel, self.degrees[j])
+
+    def anchors(self, j: int, places: Floats) -> Anchors:
+        if not self.tame:
+            return Anchors(places, places, np.zeros(len(places)))
+        # A gap is wide once a window in it sees little of one side.
+        reach = 0.5 if np.isfinite(self.smoother.kernel.radius) else 1.0
+        return anchors_of(self.x[:, j], self._shares(), places, widest_gap=reach * self.bandwidths[j])
 
     def fit(self, responses: Floats) -> list[AdditiveFit]:
         """One fit for each row of responses (responses, n)."""
@@ -81,9 +104,17 @@ class Additive:
         return values, flags[0], all(fit.converged for fit in fits)
 
     def smooth_column(self, j: int, y: Floats, places: Floats) -> tuple[Floats, Bools]:
-        samples = Samples.single(self.x[:, j, None], y, self.mass)
-        smoothed = self.smoother.smooth(samples, places[:, None], self.bandwidths[j : j + 1])
-        return smoothed.fit.ravel(), smoothed.degenerate.ravel()
+        x, h, smoother = self.x[:, j], self.bandwidths[j : j + 1], self.smoother_of(j)
+        if not _is_tied(x):
+            smoothed = smoother.smooth(Samples.single(x[:, None], y, self.mass), places[:, None], h)
+            return smoothed.fit.ravel(), smoothed.degenerate.ravel()
+        # Tied rows are one heavier row, and share one fit. A window about a level needs no other.
+        (levels, level_of), (distinct, place_of) = (np.unique(v, return_inverse=True) for v in (x, places))
+        shares = self._shares()
+        mass = np.bincount(level_of, shares).astype(float)
+        means = np.bincount(level_of, shares * y) / mass
+        smoothed = smoother.smooth(Samples.single(levels[:, None], means, mass), distinct[:, None], h)
+        return smoothed.fit.ravel()[place_of], (smoothed.degenerate.ravel() & ~np.isin(distinct, levels))[place_of]
 
     def direct_weights(self, queries: Floats) -> tuple[Floats, Bools] | None:
         """The weights (queries, n) from one dense solve, and which queries had a degenerate window. None unless
@@ -118,6 +149,17 @@ class Additive:
 
     def weights(self, queries: Floats) -> Floats:
         """The weights (queries, n), for any kernel."""
+        anchors = [self.anchors(j, places) for j, places in enumerate(queries.T)]
+        near, far, share = (np.column_stack(parts) for parts in zip(*anchors, strict=True))
+        # The fit is a sum over columns, so moving one coordinate to its far anchor moves that component alone.
+        rows, columns = np.nonzero(share)
+        moved = near[rows]
+        moved[np.arange(len(rows)), columns] = far[rows, columns]
+        weights, of_moved = np.split(self._plain_weights(np.concatenate([near, moved])), [len(near)])
+        np.add.at(weights, rows, share[rows, columns, None] * (of_moved - weights[rows]))
+        return weights
+
+    def _plain_weights(self, queries: Floats) -> Floats:
         if (direct := self.direct_weights(queries)) is not None:
             return direct[0]
         from scipy.sparse import vstack
@@ -130,7 +172,7 @@ class Additive:
         for j in range(p):
             column, pieces = self.x[:, j, None], []
             places = np.concatenate([column, queries[:, j, None]])
-            for piece in self.smoother.weights(column, places, self.bandwidths[j], mass=self.mass):
+            for piece in self.smoother_of(j).weights(column, places, self.bandwidths[j], mass=self.mass):
                 pieces.append(piece.matrix(n))
                 if (room := room - len(piece.values)) < 0:
                     raise InputError(
@@ -159,7 +201,7 @@ class Additive:
 
     def _factorise(self, j: int, queries: Floats) -> Factors | None:
         """C S_j, with the same mean removed at the queries."""
-        arguments = self.smoother, self.x[:, j], queries, self.bandwidths[j], self.mass
+        arguments = self.smoother_of(j), self.x[:, j], queries, self.bandwidths[j], self.mass
         is_thin = rank_of(self.smoother, np.ptp(self.x[:, j]) / self.bandwidths[j]) < len(self.x)
         found = factorise(*arguments) if is_thin else None
         if found is None and len(self.x) <= _FULL_SIZE:
@@ -180,13 +222,21 @@ class Additive:
     def _smoother_at_data(self, j: int) -> Operator:
         """S_j, with as much as possible worked out once for all sweeps."""
         x, h, (n, p) = packed(self.x[:, j]), self.bandwidths[j], self.x.shape
+        if _is_tied(x):
+            return lambda y: self.smooth_column(j, y, x)[0]
         few_cells = isinstance(self.smoother.kernel, GaussianKernel) and pays(np.ptp(x) / h / 4, n, n)
-        if few_cells and (beta := self.smoother.beta(x, x, h, self.mass)) is not None:
+        if few_cells and (beta := self.smoother_of(j).beta(x, x, h, self.mass)) is not None:
             transform, mass = GaussTransform(x, x, h), 1.0 if self.mass is None else self.mass
             return lambda y: np.einsum("kq,kq->q", beta, transform.sums(mass * y, len(beta) - 1))
         if n <= _FULL_SIZE and p * n * n <= _FACTOR_FLOATS:
-            return partial(np.dot, in_full(self.smoother, x, np.empty(0), h, self.mass).left.T)
+            return partial(np.dot, in_full(self.smoother_of(j), x, np.empty(0), h, self.mass).left.T)
         return lambda y: self.smooth_column(j, y, x)[0]
+
+
+def _is_tied(x: Floats) -> bool:
+    """Judged on a sample, so that it costs a column of distinct values nothing."""
+    some = x[:: -(-len(x) // 1000)]
+    return 4 * len(np.unique(some)) <= len(some)
 
 
 def _backfit(operators: Sequence[Operator], y: Floats, sources: Floats) -> tuple[Floats, bool]:

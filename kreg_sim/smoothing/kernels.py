@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -39,6 +40,10 @@ class Kernel:
     def relative(self, u: Floats, nearest: Floats | float) -> Floats:
         """shape(u), times a factor that depends on `nearest` alone and keeps the weights from underflowing."""
         raise NotImplementedError
+
+    @cached_property
+    def goes_negative(self) -> bool:
+        return bool(self.shape(np.linspace(0, 20, 2001)).min() < -1e-12)
 
     @property
     def radius(self) -> float:

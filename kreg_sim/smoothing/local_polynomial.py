@@ -23,8 +23,6 @@ from kreg_sim.smoothing.sums import Engine, Request, choose_engine
 from kreg_sim.smoothing.sums.request import whole_lanes
 from kreg_sim.smoothing.weights import Weights, Windows, local_weights
 
-# A fit whose estimated relative error is larger is made again from its window.
-TRUSTED_ERROR = 5e-10
 MAX_TERMS = 500
 # Squares of distances and bandwidths must neither overflow nor underflow.
 SMALLEST_BANDWIDTH, LARGEST_BANDWIDTH = 1e-100, 1e100
@@ -40,15 +38,12 @@ def check_bandwidths(bandwidths: ArrayLike, name: str = "bandwidth") -> Floats:
     return values
 
 
-def _split_off_doubt(lines: Floats) -> tuple[Floats, Ints]:
-    return lines[:-1], np.flatnonzero(~(lines[-1] < TRUSTED_ERROR**2))
-
-
 @dataclass(frozen=True)
 class LocalPolynomial:
     kernel: Kernel
     degree: int = 0
     ridge: float = 0.0
+    tolerance: float = 5e-10  # A fit whose estimated relative error is larger is made again from its window.
 
     def smooth(
         self,
@@ -175,7 +170,7 @@ class LocalPolynomial:
         if engine is None and not self.ridge and dense.suits(request, self.degree):
             with np.errstate(all="ignore"):
                 solved = dense.dense_fits(request, self.degree, responses, variance_columns)
-            lines, doubtful = _split_off_doubt(solved.reshape(len(solved), -1))
+            lines, doubtful = self._split_off_doubt(solved.reshape(len(solved), -1))
         else:
             lines, doubtful = self._solve(request, responses, variance_columns, 1, engine)
         degenerate = np.zeros(lines.shape[1], bool)
@@ -196,7 +191,10 @@ class LocalPolynomial:
             sums.table, products(request.p, self.degree), self._penalties(request), np.empty((0, 0)), responses,
             np.flatnonzero((squared == 1) & (term == 0)), float(max(scales, default=1.0)), out,
         )  # fmt: skip
-        return _split_off_doubt(out[:, : sums.fits])
+        return self._split_off_doubt(out[:, : sums.fits])
+
+    def _split_off_doubt(self, lines: Floats) -> tuple[Floats, Ints]:
+        return lines[:-1], np.flatnonzero(~(lines[-1] < self.tolerance**2))
 
     def _penalties(self, request: Request) -> Floats:
         if not self.ridge:

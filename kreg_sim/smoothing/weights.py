@@ -1,8 +1,8 @@
 """A local polynomial's weights, one window at a time, without normal equations.
 
 This is the slow and stable route. It takes the fits that the sums cannot be trusted with, and it alone decides
-what is degenerate: an empty window takes the nearest observation, ties averaged, and a singular window takes
-the highest degree that it determines.
+what is degenerate: an empty window takes the nearest observation, ties averaged, and a singular window drops
+the terms that it cannot determine if the fit does not depend on them, and otherwise takes a lower degree.
 """
 
 from collections.abc import Iterator
@@ -20,6 +20,7 @@ from kreg_sim.smoothing.sums.geometry import squared_distances, within
 # A term is undetermined when the part of it that lower terms cannot explain has a weighted mean square below
 # this, in units of the window's extent.
 _SINGULAR = 1e-16
+_NOT_NEEDED = 1e-7
 _POINTS_AT_ONCE = 2**17
 
 
@@ -44,7 +45,7 @@ class Weights:
     starts: Ints
     points: Ints
     values: Floats
-    degree: Ints  # the degree fitted, or -1 for an empty window
+    degree: Ints  # the degree fitted in full, or -1 for an empty window
     leverage: Floats  # the weight on an observation of unit mass at the query
 
     def apply(self, y: Floats, power: int = 1) -> Floats:
@@ -226,25 +227,27 @@ def _orthogonalise(
         for i in range(terms, end + LANES):
             weights[i] = weights[i] / net if i < end else 0.0
             basis[0, i] = 1.0
+        in_full = ridge > 0 or end - terms >= terms
         for axis in range(p if terms > 1 else 0):
-            extent = 0.0
+            extent = square = 0.0
             for i in range(terms, end):
                 offsets[axis, i] = x[index, axis, points[kept[i]]] - x[index, axis, anchor]
                 extent = max(extent, abs(offsets[axis, i]))
-            flat = extent <= 1e-15 * abs(x[index, axis, anchor])
+                square += abs(weights[i]) * offsets[axis, i] ** 2
+            flat = extent <= 1e-15 * abs(x[index, axis, anchor]) or (ridge == 0 and square <= _SINGULAR * extent**2)
             extents[axis] = bandwidths[fit] if flat or ridge > 0 else extent
             shifts[axis] = queries[fit, axis] - x[index, axis, anchor]
+            if flat and ridge == 0:  # The window holds one level of this column, so the fit is that level's.
+                in_full = in_full and (target > 0 or abs(shifts[axis]) <= TIE * bandwidths[fit])
+                shifts[axis] = 0.0
             for i in range(terms, end):
                 offsets[axis, i] = 0.0 if flat else offsets[axis, i] / extents[axis]
         # Coefficients are in units of the extents, which under a ridge are the bandwidth.
         for term in range(terms):
             weights[term], basis[0, term] = ridge * (term > 0), term == 0
-        signs[0], degree = 1.0, degree_of[-1]
+        signs[0], degree, determined = 1.0, degree_of[-1], 1
         for term in range(1, terms):
             source, axis = parent[term], axis_of[term]
-            if ridge == 0 and term >= end - terms:
-                degree = degree_of[term] - 1
-                break
             for i in range(terms):
                 basis[term, i] = basis[source, i] * shifts[axis] / extents[axis]
             for i in range(source + 1):
@@ -261,13 +264,20 @@ def _orthogonalise(
                             load(basis, term * width + i) - share * load(basis, other * width + i),
                         )
             norm = _inner(basis, term * width, term * width, weights, end)
-            if not abs(norm) > _SINGULAR:
-                degree = degree_of[term] - 1
-                break
-            signs[term] = np.sign(norm)
+            if not abs(norm) > _SINGULAR or (ridge == 0 and determined == end - terms):
+                # What is left of the term is zero on the window. If it is at the query too, the fit does not need it.
+                if not abs(basis[term, target]) < _NOT_NEEDED:
+                    degree = degree_of[term] - 1
+                    break
+                signs[term] = 0.0
+                for i in range(end + LANES):
+                    basis[term, i] = 0.0
+                continue
+            signs[term], determined = np.sign(norm), determined + 1
             for i in range(end):
                 basis[term, i] *= 1 / np.sqrt(abs(norm))
-        fitted[fit], leverage[fit] = degree, 0.0
+        is_short = degree == degree_of[-1] and not in_full and target == 0
+        fitted[fit], leverage[fit] = degree - is_short, 0.0
         target_unit, factor = 1.0, target
         while factor:
             target_unit, factor = target_unit * extents[axis_of[factor]], parent[factor]

@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
+import numpy as np
+
 from kreg_sim.arrays import Floats
 from kreg_sim.reporting.figures.canvas import DATA, FIT, Sheet, literal, sheet_of
 
@@ -11,16 +13,24 @@ _MOST_POINTS = 5000
 
 class Slice(NamedTuple):
     column: str
+    bandwidth: float  # NaN under a span
     places: Floats
     fit: Floats
-    error: Floats
+    low: Floats
+    high: Floats
     x: Floats
     y: Floats
 
 
+def _bandwidth_title(part: Slice) -> str:
+    if np.isnan(part.bandwidth):
+        return ""
+    return "$h$ spans all the data" if part.bandwidth > 3 * np.ptp(part.x) else f"$h$ = {part.bandwidth:.3g}"
+
+
 def draw_slices(title: str, slices: Sequence[Slice]) -> Sheet:
     several = len(slices) > 1
-    subtitle = "Bands are two standard errors" + "; the other columns are at their medians" * several
+    subtitle = "The other columns are at their medians" if several else ""
     with sheet_of(title, subtitle, len(slices), sharey=True) as panels:
         for panel, part in zip(panels, slices, strict=True):
             panel.axes(literal(part.column) + " ", "$y$")  # The space keeps a column called n or p from being renamed.
@@ -33,5 +43,14 @@ def draw_slices(title: str, slices: Sequence[Slice]) -> Sheet:
                 markersize=3,
                 label="fit + residual" if several else "data",
             )
-            panel.curve(part.places, part.fit, FIT, part.error)
+            panel.curve(part.places, part.fit, FIT)
+            band = panel.ax.fill_between(part.places, part.low, part.high, color=FIT["color"], alpha=0.2, linewidth=0)
+            panel.legend.setdefault("95% interval for the true function", band)  # type: ignore[arg-type]
+            for name, limit in (("lower limit", part.low), ("upper limit", part.high)):
+                panel.record(name, x=part.places, y=limit)
+            panel.ax.set_title(_bandwidth_title(part))
+        # Far from the data an interval may be as wide as it likes.
+        heights = np.concatenate([values for part in slices for values in (part.y, part.fit)])
+        room = 0.15 * np.ptp(heights) or 1.0
+        panels[0].ax.set_ylim(heights.min() - room, heights.max() + room)
     return panels[0].sheet

@@ -1,102 +1,252 @@
-"""One bandwidth for each column of an additive model, by generalised cross-validation.
+"""A bandwidth for each column of an additive model and, if asked, a degree, by generalised cross-validation.
 
-Backfitting sweeps choose each column's bandwidth in turn, given the other components. They run on binned
-columns, so the choice is near the minimum of the exact criterion, not at it; the final fit is exact.
+Backfitting sweeps choose each column's smoother in turn, given the other components. They run on bins, which are
+made finer wherever the data show more detail. A last sweep confirms each choice on the observations themselves.
 """
 
+from collections.abc import Sequence
 from dataclasses import replace
-from functools import reduce
+from typing import NamedTuple
 
 import numpy as np
 
 from kreg_sim.arrays import Floats
-from kreg_sim.smoothing.local_polynomial import LocalPolynomial
+from kreg_sim.smoothing.additive import Additive, column_smoother
+from kreg_sim.smoothing.kernels import Kernel
 from kreg_sim.smoothing.rules.binning import bin_column
 from kreg_sim.smoothing.rules.criteria import gcv_score, rounding_floor
 from kreg_sim.smoothing.rules.search import Choice, best_position, candidates, parabola_minimum, typical_spacing
 
-_MAX_SWEEPS = 30
+_MAX_SWEEPS, _MAX_STEPS = 30, 6
 _SETTLED = 2e-3  # relative change of the criterion in a sweep
+_GRID_RATIO, _FINE_RATIO = 1.6, 1.2
+# In ranges of the column: a window that gives one polynomial, and one in which a local mean is a constant.
+_GLOBAL, _LEFT_OUT = 15, 1e6
+# Where scores are flat, the least is a dip of noise. So a curve with df degrees of freedom is charged this many
+# times log(df) more, which a real pattern pays easily.
+_CAUTION = 2.0
+_ALONE = 0.9  # a leverage
+_DETAIL = 3.5  # standard errors
 
 
-def choose_additive_bandwidths(
-    smoother: LocalPolynomial, x: Floats, y: Floats, mass: Floats | None = None
-) -> list[Choice]:
-    n, p = x.shape
-    mass = np.ones(n) if mass is None else mass
-    shares = mass / mass.sum()
-    residual = y - shares @ y
-    floor = rounding_floor(residual)
-    bins = [bin_column(column, mass, max(40, int(1.1 * np.sqrt(n)))) for column in x.T]
-    grids = []
-    for column in bins:
-        grid = candidates(smoother.kernel, 3 * typical_spacing(column.centres), float(np.ptp(column.centres)), 1, 1.7)
-        grids.append(np.append(grid[:-6], grid[-2]))
-    # Sweeps crawl along the directions that correlated columns share, so start from the linear fit.
-    centred = (x - shares @ x) / np.ptp(x, axis=0)
-    slopes = np.linalg.pinv((centred.T * shares) @ centred, hermitian=True) @ ((shares * residual) @ centred)
-    components = (centred * slopes).T.copy()
-    residual = residual - components.sum(axis=0)
-    extra_df, positions, previous = np.ones(p), [0] * p, np.inf
-    # The first sweep tries every other bandwidth and the second all. Later ones move a step at a time.
-    curves, near = [np.zeros(len(grid)) for grid in grids], [np.arange(len(grid))[::-2][::-1] for grid in grids]
-    for sweep in range(_MAX_SWEEPS):
-        for j, (column, grid) in enumerate(zip(bins, grids, strict=True)):
-            partial = residual + components[j]
-            means = column.means(mass * partial)
-            smoothed = smoother.smooth(column.samples(means), column.centres, grid[near[j]])
-            assert smoothed.leverage is not None
-            within = shares @ (partial - means[column.of]) ** 2
-            errors = within + (means - smoothed.fit[0, 0]) ** 2 @ column.mass / mass.sum()
-            traces = smoothed.leverage[0] @ column.mass
-            scores = gcv_score(errors, extra_df.sum() - extra_df[j] + traces, n)
-            best = best_position(scores, floor)
-            fitted = smoothed.fit[0, 0, best, column.of]
-            components[j], extra_df[j] = fitted - shares @ fitted, traces[best] - 1
-            residual = partial - components[j]
-            # The other columns have moved, which shifts this one's whole curve.
-            with np.errstate(invalid="ignore"):
-                shift = scores[best] - curves[j][near[j]][best] if sweep > 1 else 0.0
-            curves[j] += shift if np.isfinite(shift) else 0.0
-            curves[j][near[j]], positions[j] = scores, near[j][best]
-            near[j] = np.flatnonzero((np.abs(np.arange(len(grid)) - positions[j]) <= 1) | (sweep == 0))
-        if sweep and not scores[best] < previous * (1 - _SETTLED) - floor:
-            break
-        previous = scores[best]
-    return _identifiable(list(map(_refined, grids, curves, positions)), smoother, x)
+def tuned_additive(
+    kernel: Kernel, degree: int | None, x: Floats, y: Floats, mass: Floats | None = None
+) -> tuple[Additive, list[Choice]]:
+    """The model, and each column's choice. With no degree, a column may be constant, locally linear or quadratic."""
+    search = _Search(kernel, x, y, np.ones(len(y)) if mass is None else mass, degree)
+    search.settle()
+    while search.refine():
+        search.settle()
+    choices = _identifiable(search.confirmed(), kernel, x)
+    return additive_with(kernel, choices, x, mass), choices
 
 
-def _identifiable(choices: list[Choice], smoother: LocalPolynomial, x: Floats) -> list[Choice]:
+def additive_with(kernel: Kernel, choices: Sequence[Choice], x: Floats, mass: Floats | None) -> Additive:
+    degrees, bandwidths = tuple(choice.degree or 0 for choice in choices), np.array([c.value for c in choices])
+    return Additive(column_smoother(kernel, max(degrees)), x, bandwidths, mass, degrees, tame=True)
+
+
+class _Trial(NamedTuple):
+    """One degree on a column, at ascending bandwidths."""
+
+    degree: int
+    bandwidths: Floats
+    scores: Floats
+    fits: Floats  # (bandwidths, bins)
+    charges: Floats  # in degrees of freedom
+
+
+class _Partial(NamedTuple):
+    """What the other components leave of y, on one column's bins."""
+
+    means: Floats
+    within: Floats  # mean squares about them
+
+
+class _Column:
+    """Its bins, and its component as it stands."""
+
+    def __init__(self, x: Floats, mass: Floats, component: Floats) -> None:
+        self.x, self.mass, self.order, self.length = x, mass, np.argsort(x), float(np.ptp(x))
+        self.levels = 1 + int(np.count_nonzero(np.diff(x[self.order])))
+        self.component, self.charge = component, 1.0
+        self.trial: _Trial
+        self.best = 0  # in the trial
+        self.use_bins(max(40, int(1.1 * np.sqrt(len(x)))))
+
+    def use_bins(self, most: int) -> None:
+        self.most, self.bins = most, bin_column(self.x, self.mass, most)
+        self.counts = np.bincount(self.bins.of)
+        self.is_exact = len(self.bins.mass) == self.levels
+        self.spacing = typical_spacing(self.bins.centres) * (1 if self.is_exact else 3)
+        self._grids: dict[int, Floats] = {}  # by degree
+
+    def grid(self, kernel: Kernel, degree: int) -> Floats:
+        if degree not in self._grids:
+            tied = self.is_exact and 2 * self.levels <= len(self.x) and degree < 2
+            found = candidates(kernel, self.spacing * max(degree, 1), self.length, 1, _GRID_RATIO, tied)
+            self._grids[degree] = np.append(found[found < 0.9 * self.length], _GLOBAL * self.length)
+        return self._grids[degree]
+
+    def shows_detail(self, residual: Floats) -> bool:
+        """Whether neighbouring residuals agree more than chance allows, in runs too short for the bins."""
+        r, size = (residual * np.sqrt(self.mass))[self.order], 2
+        while size <= 4 * len(r) / len(self.bins.mass):
+            runs = r[: len(r) - len(r) % size].reshape(-1, size)
+            squares = runs * runs
+            energy = squares.sum(axis=1)
+            agreement = (runs.sum(axis=1) ** 2 - energy).sum()
+            if agreement > _DETAIL * np.sqrt(max(2 * (energy @ energy - np.vdot(squares, squares)), 0)):
+                return True
+            size *= 3
+        return False
+
+
+class _Search:
+    def __init__(self, kernel: Kernel, x: Floats, y: Floats, mass: Floats, degree: int | None) -> None:
+        self.kernel, self.degree, self.shares = kernel, degree, mass / mass.sum()
+        centred_y = y - self.shares @ y
+        self.floor = 1e4 * rounding_floor(centred_y)
+        # Sweeps crawl along the directions that correlated columns share, so start from the linear fit.
+        centred = (x - self.shares @ x) / np.maximum(np.ptp(x, axis=0), 1e-300)
+        gram = (centred.T * self.shares) @ centred
+        lines = centred * (np.linalg.pinv(gram, hermitian=True) @ ((self.shares * centred_y) @ centred))
+        self.residual = centred_y - lines.sum(axis=1)
+        self.columns = [_Column(column, mass, line) for column, line in zip(x.T.copy(), lines.T.copy(), strict=True)]
+
+    def settle(self) -> None:
+        previous = np.inf
+        for _ in range(_MAX_SWEEPS):
+            for column in self.columns:
+                self._take_best(column, self._trials(column))
+            score = column.trial.scores[column.best]
+            if not score < previous * (1 - _SETTLED) - self.floor:
+                return
+            previous = score
+
+    def refine(self) -> bool:
+        """Give finer bins to the columns that need them, and say whether any did."""
+        noise_is_left = self.shares @ self.residual**2 > self.floor
+        coarse = [
+            column
+            for column in self.columns
+            if not column.is_exact and noise_is_left
+            if (column.best == 0 and len(column.trial.bandwidths) > 1) or column.shows_detail(self.residual)
+        ]
+        for column in coarse:
+            column.use_bins(4 * column.most)
+        return bool(coarse)
+
+    def confirmed(self) -> list[Choice]:
+        choices = []
+        for column in self.columns:
+            trial, best = column.trial, column.best
+            usable = np.isfinite(trial.scores) | (np.arange(len(trial.scores)) == best)
+            limit = "upper" if best == len(trial.bandwidths) - 1 else None if usable[:best].any() else "lower"
+            h = trial.bandwidths[best] if limit else self._exact_minimum(column)
+            choices.append(Choice(float(h), limit, trial.bandwidths[usable], trial.scores[usable], trial.degree))
+        return choices
+
+    def _exact_minimum(self, column: _Column) -> float:
+        """Walk downhill from the choice on the bins, with each distinct value a bin of its own."""
+        trial, around = column.trial, slice(column.best - 1, column.best + 2)
+        h = np.exp(parabola_minimum(np.log(trial.bandwidths[around]), trial.scores[around])[0])
+        column.use_bins(column.levels)
+        partial = self._partial(column)
+        for _ in range(_MAX_STEPS):
+            exact = self._trial(column, partial, trial.degree, h * _FINE_RATIO ** np.arange(-1.0, 2))
+            best = best_position(exact.scores, self.floor)
+            h = exact.bandwidths[best]
+            if best == 1:
+                break
+        self._take_best(column, [exact])
+        if best == 1 and np.isfinite(exact.scores).all():
+            h = np.exp(parabola_minimum(np.log(exact.bandwidths), exact.scores)[0])
+        return float(h)
+
+    def _trials(self, column: _Column) -> list[_Trial]:
+        """In order of preference between equals."""
+        partial = self._partial(column)
+        if self.degree is not None:
+            return [self._trial(column, partial, self.degree, column.grid(self.kernel, self.degree))]
+        constant = self._trial(column, partial, 0, np.array([_LEFT_OUT * column.length]))
+        degrees = (1, 2) if column.levels > 3 else (1,)
+        return [constant, *(self._trial(column, partial, d, column.grid(self.kernel, d)) for d in degrees)]
+
+    def _partial(self, column: _Column) -> _Partial:
+        bins = column.bins
+        # The component's own slope across a bin is no noise, so only the residual is averaged out.
+        of_residual = bins.means(column.mass * self.residual)
+        within = bins.means(column.mass * (self.residual - of_residual[bins.of]) ** 2)
+        return _Partial(of_residual + bins.means(column.mass * column.component), within)
+
+    def _trial(self, column: _Column, partial: _Partial, degree: int, bandwidths: Floats) -> _Trial:
+        bins, n, (means, within) = column.bins, len(self.residual), partial
+        smoothed = column_smoother(self.kernel, degree).smooth(bins.samples(means), bins.centres, bandwidths)
+        assert smoothed.leverage is not None
+        fits, df = smoothed.fit[0, 0], smoothed.leverage[0] @ bins.mass - 1
+        leverages = smoothed.leverage[0] * bins.mass / column.counts
+        errors = _left_out_errors(bins.centres[:, 0], means, within, fits, leverages) @ bins.mass / bins.mass.sum()
+        # Leaving out has paid for this column's degrees of freedom; the factor of gcv pays for the rest.
+        charges = df + _CAUTION * np.log(np.maximum(df, 1))
+        others = sum(other.charge for other in self.columns) - column.charge
+        scores = gcv_score(errors * (1 - (1 + df) / n) ** 2, 1 + others + charges, n)
+        return _Trial(degree, bandwidths, scores, fits, charges)
+
+    def _take_best(self, column: _Column, trials: list[_Trial]) -> None:
+        trial = trials[::-1][best_position(np.array([trial.scores.min() for trial in trials[::-1]]), self.floor)]
+        best = best_position(trial.scores, self.floor)
+        centres, fit = column.bins.centres[:, 0], trial.fits[best]
+        component = fit[column.bins.of]
+        if not column.is_exact:
+            component = component + np.gradient(fit, centres)[column.bins.of] * (column.x - centres[column.bins.of])
+        component = component - self.shares @ component
+        self.residual = self.residual + column.component - component
+        column.trial, column.best, column.component, column.charge = trial, best, component, trial.charges[best]
+
+
+def _left_out_errors(centres: Floats, means: Floats, within: Floats, fits: Floats, leverages: Floats) -> Floats:
+    """(bandwidths, bins): the mean squared error at an observation that its own column's fit has not seen.
+
+    Plain gcv gives every observation the mean leverage, and so rewards chasing a few noisy ones in a long tail.
+    """
+    errors = (within + (means - fits) ** 2) / (1 - np.minimum(leverages, _ALONE)) ** 2
+    if len(centres) < 3:
+        return errors
+    # Where the fit passes through one, it would go straight without it, as in anchors.py.
+    bins, middle = np.arange(len(centres)), len(centres) // 2
+    near, far = bins - 1, bins + 1
+    near[0], far[0], far[-1] = 1, max(middle, 2), min(middle, len(centres) - 3)
+    share = (centres - centres[near]) / (centres[far] - centres[near])
+    straight = fits[:, near] + share * (fits[:, far] - fits[:, near])
+    return np.where(leverages < _ALONE, errors, within + (means - straight) ** 2)
+
+
+def _identifiable(choices: list[Choice], kernel: Kernel, x: Floats) -> list[Choice]:
     """Widen bandwidths until no observation is isolated in two columns.
 
     Both components would then pass through it, in shares that nothing determines, and the fit would blow up.
     """
-    h, count = np.array([choice.value for choice in choices]), smoother.degree + 1
-    if len(h) == 1 or len(x) <= count:
-        return choices
-    order = np.argsort(x.T, axis=1)
-    ranked = np.pad(np.take_along_axis(x.T, order, 1), ((0, 0), (count, count)))
-    ranked[:, :count], ranked[:, -count:] = -np.inf, np.inf
-    middle = ranked[:, count:-count]
-    # The distance to the neighbour that gives a local polynomial more points than it can pass through.
-    sides = (
-        np.maximum(middle - ranked[:, s : s + len(x)], ranked[:, s + count :][:, : len(x)] - middle)
-        for s in range(count + 1)
-    )
-    needed = np.empty(middle.shape)
-    np.put_along_axis(
-        needed, order, reduce(np.minimum, sides) * (1.2 if np.isfinite(smoother.kernel.radius) else 0.5), 1
-    )
-    needed[(needed / h[:, None]).argmax(axis=0), np.arange(len(x))] = 0
+    h = np.array([choice.value for choice in choices])
+    reach = 1.2 if np.isfinite(kernel.radius) else 0.5
+    needed = reach * np.array([_isolation(column, 1 + (c.degree or 0)) for column, c in zip(x.T, choices, strict=True)])
+    needed[(needed / h[:, None]).argmax(axis=0), np.arange(len(x))] = 0  # One column may keep it.
     return [
-        replace(c, value=float(least), limit="lower") if least > c.value else c
-        for c, least in zip(choices, needed.max(axis=1), strict=True)
+        replace(choice, value=float(least), limit=None) if least > choice.value else choice
+        for choice, least in zip(choices, needed.max(axis=1), strict=True)
     ]
 
 
-def _refined(grid: Floats, scores: Floats, best: int) -> Choice:
-    usable = np.isfinite(scores)
-    if best == len(grid) - 1 or not usable[:best].any():
-        return Choice(float(grid[best]), "upper" if best == len(grid) - 1 else "lower", grid[usable], scores[usable])
-    vertex, _ = parabola_minimum(np.log(grid[best - 1 : best + 2]), scores[best - 1 : best + 2])
-    return Choice(float(np.exp(vertex)), None, grid[usable], scores[usable])
+def _isolation(x: Floats, terms: int) -> Floats:
+    """From each observation to the neighbour that gives a polynomial more points than it can pass through."""
+    if len(x) <= terms:
+        return np.zeros(len(x))
+    order = np.argsort(x)
+    ranked = x[order]
+    padded = np.concatenate([np.full(terms, -np.inf), ranked, np.full(terms, np.inf)])
+    sides = [
+        np.maximum(ranked - padded[s:][: len(x)], padded[s + terms :][: len(x)] - ranked) for s in range(terms + 1)
+    ]
+    distances = np.empty(len(x))
+    distances[order] = np.min(sides, axis=0)
+    return distances

@@ -18,6 +18,9 @@ from kreg_sim.smoothing.rules.search import Choice, best_position, minimise
 from kreg_sim.smoothing.smoothed import Samples
 
 _FITS_AT_ONCE = 2**20
+_PLACES, _MOST_VARIANCE = 500, 2.0
+# A new observation falls further beyond the ends than this many mean gaps about once in a thousand samples.
+_GAPS_BEYOND = 7
 
 
 def rounding_floor(y: Floats) -> float:
@@ -85,14 +88,39 @@ def _out_of_fold(folds: int, smoother: LocalPolynomial, x: Floats, y: Floats, h:
     return predictions
 
 
-def choose_bandwidth(rule: str, smoother: LocalPolynomial, x: Floats, y: Floats, mass: Floats | None = None) -> Choice:
-    # Sorted rows make folds and blocks independent of the order of the data, and bring ties together.
+def centred_and_sorted(rule: str, x: Floats, y: Floats, mass: Floats | None) -> tuple[Floats, Floats, Floats | None]:
+    """Sorted rows make folds and blocks independent of the order of the data, and bring ties together."""
     order = np.argsort(x[:, 0]) if x.shape[1] == 1 and rule in ("cv", "gcv", "aicc") else np.lexsort((y, *x.T))
-    x, y, mass = x[order], y[order] - np.average(y, weights=mass), None if mass is None else mass[order]
+    return x[order], y[order] - np.average(y, weights=mass), None if mass is None else mass[order]
+
+
+def choose_bandwidth(rule: str, smoother: LocalPolynomial, x: Floats, y: Floats, mass: Floats | None = None) -> Choice:
+    x, y, mass = centred_and_sorted(rule, x, y, mass)
     if rule == "plugin":
         return plugin_bandwidth(smoother, x, y, mass)
     floor = 1e-12 if rule == "aicc" else rounding_floor(y)
-    return minimise(lambda h: scores(rule, smoother, x, y, h, mass), smoother.kernel, x, floor)
+    least = least_safe_bandwidth(smoother, x, mass)
+    return minimise(
+        lambda h: np.where(h < least, np.inf, scores(rule, smoother, x, y, h, mass)), smoother.kernel, x, floor
+    )
+
+
+def least_safe_bandwidth(smoother: LocalPolynomial, x: Floats, mass: Floats | None) -> float:
+    """A kernel with negative values can make a window singular between the observations, where no criterion
+    looks. Above this bandwidth, no fit there is much noisier than one observation."""
+    if not smoother.kernel.goes_negative or len(x) < 2:
+        return 0.0
+    rng, diameter = np.random.default_rng(0), float(np.linalg.norm(np.ptp(x, axis=0)))
+    some = x[:: -(-len(x) // _PLACES)]
+    between = some[1:] + rng.random((4, len(some) - 1, 1)) * (some[:-1] - some[1:])
+    margin = _GAPS_BEYOND * np.ptp(x, axis=0) / len(x)
+    along = np.linspace(x.min(axis=0) - margin, x.max(axis=0) + margin, _PLACES if x.shape[1] == 1 else 0)
+    places = np.concatenate([some, *between, along])
+    samples = Samples(x[None], np.empty((1, 0, len(x))), None, None if mass is None else mass[None])
+    h = diameter
+    while h > 1e-4 * diameter and smoother.smooth(samples, places, [h / 1.2]).variance.max() < _MOST_VARIANCE:
+        h /= 1.2
+    return h
 
 
 def choose_k(neighbours: Neighbours, x: Floats, y: Floats) -> Choice:

@@ -21,6 +21,7 @@ class Choice:
     limit: str | None = None  # "lower" or "upper" if the search stopped there
     tried: Floats = field(default_factory=lambda: np.empty(0))  # ascending
     scores: Floats = field(default_factory=lambda: np.empty(0))
+    degree: int | None = None  # where that was chosen too
 
 
 def typical_spacing(x: Floats, most: int | None = None) -> float:
@@ -33,9 +34,17 @@ def typical_spacing(x: Floats, most: int | None = None) -> float:
     return float(np.median(kth_distances(distinct, distinct[:: -(-len(distinct) // 200)], 2)))
 
 
-def candidates(kernel: Kernel, spacing: float, diameter: float, p: int, ratio: float) -> Floats:
-    """From where a window holds about one point to where it holds all alike."""
-    lowest = spacing if np.isfinite(kernel.radius) else spacing / (3 * np.sqrt(p))
+def lowest_bandwidth(kernel: Kernel, spacing: float, p: int, tied: bool) -> float:
+    """Where a window holds about one point. If rows are tied, one level may be plenty, with nothing of the next."""
+    if np.isfinite(kernel.radius):
+        return spacing * (0.7 if tied else 1)
+    # At a third of the spacing, a Gaussian still gives the next level 1% of the weight.
+    return spacing / (min(kernel.tail, 60) / 2 if tied else 3 * np.sqrt(p))
+
+
+def candidates(kernel: Kernel, spacing: float, diameter: float, p: int, ratio: float, tied: bool = False) -> Floats:
+    """From the lowest bandwidth to where a window holds all points alike."""
+    lowest = min(lowest_bandwidth(kernel, spacing, p, tied), diameter)
     # The half step keeps the count from hanging on rounding when the spacing divides the diameter.
     count = int(np.log(diameter / lowest) / np.log(ratio) + 1.5)
     return np.concatenate([np.geomspace(lowest, diameter, count), diameter * _WIDE])
@@ -64,7 +73,9 @@ def minimise(criterion: Callable[[Floats], Floats], kernel: Kernel, x: Floats, f
     # A compact kernel's criterion has many small dips, which large samples even out.
     jagged = np.isfinite(kernel.radius) and not large
     ratio, zoom = (2.0, 2) if large else (1.15, 6) if jagged else (1.4, 3)
-    tried = candidates(kernel, typical_spacing(x, _SPACING_SAMPLE), diameter, p, ratio)
+    some = x[:: -(-n // _SPACING_SAMPLE)]
+    tied = 2 * len(np.unique(some[:, 0]) if p == 1 else np.unique(some, axis=0)) <= len(some)
+    tried = candidates(kernel, typical_spacing(x, _SPACING_SAMPLE), diameter, p, ratio, tied)
     # Beside a far outlier, every h much wider than the rest gives them one fit, and is slow to compute well.
     bulk = float(np.linalg.norm(np.ptp(np.quantile(x, [1e-3, 1 - 1e-3], axis=0, method="inverted_cdf"), axis=0)))
     if 0 < 20 * bulk < diameter and tried[2] < bulk:
@@ -77,7 +88,7 @@ def minimise(criterion: Callable[[Floats], Floats], kernel: Kernel, x: Floats, f
         scores = np.concatenate([scores, criterion(more)])[order]
 
     if n > _SPACING_SAMPLE and best_position(scores, floor) == 0:
-        finer = candidates(kernel, typical_spacing(x), diameter, p, ratio)
+        finer = candidates(kernel, typical_spacing(x), diameter, p, ratio, tied)
         if len(finer := finer[finer < tried[0] / 1.01]):
             also_try(finer)
     for round_ in range(2 if jagged or large else 1):

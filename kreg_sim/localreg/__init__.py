@@ -3,21 +3,19 @@
 import warnings
 from collections.abc import Callable
 from numbers import Integral, Real
-from types import SimpleNamespace
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from kreg_sim.arrays import Floats
 from kreg_sim.errors import DegenerateFitWarning, InputError, require
+from kreg_sim.localreg import rbf
 from kreg_sim.own_data.fits import LocalFit
 from kreg_sim.own_data.reading import check_length, numbers
-from kreg_sim.smoothing.kernels import ALIASES, KERNELS, as_kernel
+from kreg_sim.smoothing.kernels import as_kernel
 from kreg_sim.smoothing.local_polynomial import LocalPolynomial, check_bandwidths
 
 __all__ = ["localreg", "rbf"]
-
-rbf = SimpleNamespace(**KERNELS, **{alias: KERNELS[name] for alias, name in ALIASES.items()})
 
 
 def localreg(

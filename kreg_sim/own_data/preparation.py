@@ -1,0 +1,62 @@
+"""What a rule needs to know of awkward data before it searches: scales, far outliers and copied rows."""
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from kreg_sim.arrays import Bools, Floats, Ints
+from kreg_sim.smoothing.neighbours import nearest
+
+Rows = tuple[Floats, Floats, Floats | None]  # x, y and the masses
+_FAR = 30  # scales from the median
+# A few rows that repeat, or many repeats of the typical one, are a design and no accident.
+_FEWEST_DISTINCT, _MOST_COPIES = 10, 4
+
+
+def column_scales(x: Floats) -> Floats:
+    """Standard deviations after pulling in the outer 5% at each end, so that an outlier cannot move them."""
+    ranked, outer = np.sort(x, axis=0), min(max(len(x) // 20, 1), (len(x) - 1) // 3)
+    scales = np.clip(x, ranked[outer], ranked[-1 - outer]).std(axis=0)
+    for j in np.flatnonzero(ranked[outer] == ranked[-1 - outer]):  # Nearly all its values are one.
+        steps = np.abs(x[:, j] - ranked[outer, j])
+        scales[j] = np.median(steps[steps > 0]) / 2 if steps.any() else 1.0
+    return scales
+
+
+def without_far_rows(x: Floats, y: Floats, mass: Floats | None) -> Rows:
+    """No fit can predict a row that lies far from all others, and the attempt would swamp a criterion."""
+    near = (np.abs(x - np.median(x, axis=0)) <= _FAR * column_scales(x)).all(axis=1)
+    if near.all() or not np.ptp(x[near], axis=0).all():
+        return x, y, mass
+    return x[near], y[near], None if mass is None else mass[near]
+
+
+def merge_copies(x: Floats, y: Floats, mass: Floats | None) -> Rows:
+    """A copy of a row would predict it perfectly and drive h to zero, so copies become one heavier row.
+    Rows that repeat by design or by chance stay as they are."""
+    if len(np.unique(x[:, 0])) == len(x):
+        return x, y, mass
+    rows, row_of, counts = np.unique(np.column_stack([x, y]), axis=0, return_inverse=True, return_counts=True)
+    is_a_design = x.shape[1] < len(rows) < _FEWEST_DISTINCT or np.median(counts) > _MOST_COPIES
+    if counts.max() == 1 or is_a_design or not _more_than_chance(rows[:, :-1], rows[:, -1], counts):
+        return x, y, mass
+    merged = np.bincount(row_of.ravel(), mass)
+    return rows[:, :-1], rows[:, -1], merged / merged.mean() if np.ptp(merged) else None
+
+
+def _more_than_chance(x: Floats, y: Floats, counts: Ints) -> bool:
+    """Whether rows with one x share their y far more often than rows with neighbouring x do."""
+    is_new: Bools = np.append(True, (x[1:] != x[:-1]).any(axis=1))
+    places, place_of = x[is_new], np.cumsum(is_new) - 1
+    if len(places) < 2:
+        return False
+    if len(places) == len(x):  # No x has two different y.
+        return True
+    table = csr_array((counts * 1.0, (place_of, np.unique(y, return_inverse=True)[1])))
+    sizes = table.sum(axis=1)
+    scaled = places / column_scales(places)
+    beside = np.concatenate([points[:, 0] for _, _, points in nearest(scaled, scaled, 1, leave_out=True, ties=False)])
+    chance = (table * table[beside]).sum() / (sizes @ sizes[beside])
+    pairs, equal_pairs = sizes @ (sizes - 1) / 2, counts @ (counts - 1) / 2
+    expected = chance * pairs
+    is_far_more = equal_pairs > min(3 * expected, (expected + pairs) / 2)
+    return bool(is_far_more and equal_pairs > expected + 3 * np.sqrt(expected * (1 - chance)))
