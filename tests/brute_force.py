@@ -1,9 +1,9 @@
-"""Slow formulas that share no code with the package."""
-
-from itertools import combinations_with_replacement
+"""Slow formulas that share no code with the package's fast routes."""
 
 import numpy as np
 from scipy import stats
+
+from kreg_sim.smoothing import textbook
 
 KERNELS = {
     "gaussian": lambda u: np.exp(-(u**2) / 2) / np.sqrt(2 * np.pi),
@@ -22,13 +22,7 @@ KERNELS = {
 
 def smoother_weights(x, query, h, kernel="gaussian", degree=0, mass=1.0, ridge=0.0, term=0):
     """The weighted least-squares weights at one query, for x of shape (n, p)."""
-    u = (x - query) / h
-    w = KERNELS[kernel](np.linalg.norm(u, axis=1)) * mass
-    axes = range(x.shape[1])
-    terms = [term for d in range(degree + 1) for term in combinations_with_replacement(axes, d)]
-    basis = np.column_stack([u[:, list(term)].prod(axis=1) for term in terms])
-    penalty = ridge * w.sum() * np.diag([0] + [1] * (len(terms) - 1))
-    weights = np.linalg.solve(basis.T @ (basis * w[:, None]) + penalty, basis.T * w)[term]
+    weights = textbook.local_coefficients(x, query, h, KERNELS[kernel], degree, mass, ridge)[term]
     return weights / h if term else weights
 
 

@@ -11,6 +11,7 @@ import kreg_sim
 from kreg_sim import localreg, result
 from kreg_sim.config.catalog import load_catalog
 from kreg_sim.estimators import additive, kernel
+from kreg_sim.smoothing import textbook
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -43,7 +44,7 @@ def test_examples_run_and_links_lead_somewhere(page, cli):
             assert anchor in [heading.lower().replace("'", "").replace(" ", "-") for heading in headings]
 
 
-@pytest.mark.parametrize("module", [additive, kernel, localreg, result])
+@pytest.mark.parametrize("module", [additive, kernel, localreg, result, textbook])
 def test_docstrings(module):
     failed, attempted = doctest.testmod(module)
     assert attempted and not failed

@@ -7,11 +7,13 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from kreg_sim.smoothing import dense, local_polynomial
-from kreg_sim.smoothing.kernels import KERNELS, as_kernel
+from kreg_sim.smoothing import local_polynomial, routes, textbook
+from kreg_sim.smoothing.kernels import KERNELS, Kernel, as_kernel, compact_kernel
 from kreg_sim.smoothing.local_polynomial import LocalPolynomial
 from kreg_sim.smoothing.smoothed import Samples
-from kreg_sim.smoothing.sums import Sums, choose_engine, direct_sums, shell_sums
+from kreg_sim.smoothing.sums.direct import direct_sums
+from kreg_sim.smoothing.sums.request import Sums
+from kreg_sim.smoothing.sums.shells import shell_sums
 
 DESIGNS = {
     "uniform": lambda rng, shape: rng.random(shape),
@@ -23,7 +25,7 @@ DESIGNS = {
 
 
 def automatic_sums(request):
-    return choose_engine(request)(request)
+    return routes.choose_engine(request)(request)
 
 
 def no_sums(request):
@@ -64,7 +66,7 @@ def test_fast_sums_match_direct_sums(seed, kernel, design, n, p, degree, shift, 
     direct = model.smooth(samples, queries, bandwidths, engine=direct_sums)
     for engine in (None, automatic_sums, shell_sums, no_sums):
         assert_same(model.smooth(samples, queries, bandwidths, engine=engine), direct)
-    with patch.object(dense, "suits", return_value=True):
+    with patch.object(routes, "takes_dense", return_value=True):
         assert_same(model.smooth(samples, queries, bandwidths), direct)
 
 
@@ -77,7 +79,7 @@ def test_ordinary_fits_are_not_handed_back(kernel, p, degree, monkeypatch):
     samples = Samples(rng.random((1, 3000, p)), rng.normal(size=(1, 1, 3000)))
     bandwidths = np.geomspace(0.03 if p == 1 else 0.3, 50, 12)
     for is_dense in (False, True):
-        monkeypatch.setattr(dense, "suits", lambda *_, answer=is_dense: answer)
+        monkeypatch.setattr(routes, "takes_dense", lambda *_, answer=is_dense: answer)
         wide = bandwidths[2 * is_dense :]
         result = LocalPolynomial(KERNELS[kernel], degree).smooth(samples, rng.uniform(0.1, 0.9, (40, p)), wide)
         assert np.isfinite(result.fit).all()
@@ -87,7 +89,7 @@ def test_ordinary_fits_are_not_handed_back(kernel, p, degree, monkeypatch):
 @pytest.mark.parametrize(("p", "degree"), [(1, 0), (1, 1), (2, 0), (2, 1)])
 @pytest.mark.parametrize("is_dense", [False, True])
 def test_leaving_out_equals_refitting_and_leverage_is_the_own_weight(kernel, p, degree, is_dense, monkeypatch):
-    monkeypatch.setattr(dense, "suits", lambda *_: is_dense)
+    monkeypatch.setattr(routes, "takes_dense", lambda *_: is_dense)
     rng = np.random.default_rng(2)
     x, y, bandwidths = rng.random((1, 30, p)).round(2), rng.normal(size=(1, 1, 30)), [0.004, 0.1, 0.6]
     model = LocalPolynomial(as_kernel(kernel), degree)
@@ -128,3 +130,38 @@ def test_sums_at_many_queries_match_direct_sums(seed, design, degree, shift):
     queries, bandwidths = rng.uniform(-0.5, 2, (500, 1)) + shift, 10 ** rng.uniform(-1.7, 0.7, 3)
     fast = model.smooth(samples, queries, bandwidths)
     assert_same(fast, model.smooth(samples, queries, bandwidths, engine=direct_sums))
+
+
+class Cauchy(Kernel):
+    def relative(self, u, nearest):
+        return 1 / (1 + u**2)
+
+
+NEW_KERNELS = [
+    *(
+        (compact_kernel("new", 1.0, a, b), lambda u, a=a, b=b: (1 - u**a) ** b * (u <= 1))
+        for a, b in [(2, 4), (1, 5), (4, 1), (5, 2), (6, 4)]
+    ),
+    (Cauchy("cauchy", 1 / np.pi), lambda u: 1 / (1 + u**2)),
+]
+
+
+@pytest.mark.parametrize(("kernel", "formula"), NEW_KERNELS)
+@pytest.mark.parametrize(("p", "count"), [(1, 2), (1, 30), (3, 30)])
+@pytest.mark.parametrize("degree", [0, 1])
+@pytest.mark.parametrize("is_dense", [False, True])
+def test_a_new_kernel_is_right_on_whichever_route_takes_it(kernel, formula, p, count, degree, is_dense, monkeypatch):
+    monkeypatch.setattr(routes, "takes_dense", lambda *_: is_dense)
+    rng = np.random.default_rng(5)
+    x, y, queries, bandwidths = rng.random((400, p)), rng.normal(size=400), rng.random((count, p)), [0.4, 0.7]
+    fits = LocalPolynomial(kernel, degree).smooth(Samples.single(x, y), queries, bandwidths).fit[0, 0]
+    expected = [[textbook.local_polynomial(x, q, h, formula, degree) @ y for q in queries] for h in bandwidths]
+    assert fits == pytest.approx(np.array(expected), abs=1e-9)
+
+
+@pytest.mark.parametrize("kernel", ["gaussian", "logistic"])
+@pytest.mark.parametrize("engine", [None, direct_sums, shell_sums])
+def test_a_tiny_bandwidth_averages_the_nearest_although_rounding_parts_them(kernel, engine):
+    samples = Samples.single(np.array([[0.3], [0.5], [0.9]]), np.array([0.0, 1, 7]))
+    smoothed = LocalPolynomial(KERNELS[kernel]).smooth(samples, np.array([[0.4]]), [1e-6, 1e-9, 1e-20], engine=engine)
+    assert smoothed.fit.ravel() == pytest.approx([0.5] * 3, abs=1e-12)

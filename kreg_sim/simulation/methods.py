@@ -21,6 +21,7 @@ from kreg_sim.smoothing.local_polynomial import MAX_TERMS, LocalPolynomial
 from kreg_sim.smoothing.low_rank import rank_of
 from kreg_sim.smoothing.monomials import term_count
 from kreg_sim.smoothing.neighbours import Neighbours
+from kreg_sim.smoothing.routes import FEW_QUERIES
 from kreg_sim.smoothing.rules.additive_gcv import tuned_additive
 from kreg_sim.smoothing.rules.criteria import choose_bandwidth, choose_k
 from kreg_sim.smoothing.rules.plugin import plugin_obstacle
@@ -134,9 +135,9 @@ class LocalMethod(Method):
         solving = queries * count * (10 + 4 * sums + term_count(p, degree) ** 3 / 10)
         if isinstance(kernel, OwnKernel):
             return NANOSECOND * (solving + queries * (3e4 + n * (p + count * (30 + sums / 4))))
-        if p == 1 and queries > 4 and isinstance(kernel, GaussianKernel):
+        if p == 1 and queries > FEW_QUERIES and isinstance(kernel, GaussianKernel):
             return NANOSECOND * (solving + (queries * count * 20 + n * 15 * min(count, 8)) * (1 + sums))
-        if p == 1 and queries > 4 and isinstance(kernel, CompactKernel):
+        if p == 1 and queries > FEW_QUERIES and isinstance(kernel, CompactKernel):
             return NANOSECOND * (
                 solving + (queries * count + 3 * n) * 4 * sums * len(kernel.coefficients) * kernel.power / 2
             )

@@ -5,53 +5,16 @@ observations, few bandwidths or many terms, and for a user's own kernel. One bas
 the windows are not much smaller than the data.
 """
 
-import math
-
 import numpy as np
 
 from kreg_sim.arrays import Floats, packed
-from kreg_sim.smoothing.kernel_constants import ball_volume
-from kreg_sim.smoothing.kernels import CompactKernel, GaussianKernel, OwnKernel
+from kreg_sim.smoothing.kernels import CompactKernel
 from kreg_sim.smoothing.monomials import monomials, products, term_count
 from kreg_sim.smoothing.normal_equations import solve_normal_equations
-from kreg_sim.smoothing.sums import Request, choose_engine, shell_sums
-from kreg_sim.smoothing.sums.request import EPSILON, whole_lanes
-from kreg_sim.smoothing.sums.weight_matrix import fill_weights, nanoseconds_a_weight
+from kreg_sim.smoothing.sums.request import EPSILON, REMOTE, Request, whole_lanes
+from kreg_sim.smoothing.sums.weight_matrix import MOST_FLOATS, fill_weights
 
-_MOST_FLOATS = 2**27
 _WEIGHTS_AT_ONCE = 2**17
-
-
-def suits(request: Request, degree: int) -> bool:
-    """Whether this route is accurate, and by rough costs in nanoseconds quicker than the sums."""
-    (sets, count, queries), (_, p, n), kernel = request.shape, request.x.shape, request.kernel
-    sums = int((request.rows[:, 0] == 0).sum())
-    if n * max(sums, 8 * count) > _MOST_FLOATS:
-        return False
-    reach = request.bandwidths * (1 / math.sqrt(p + 2) if math.isfinite(kernel.radius) else 1)
-    if degree and (request.diameter / math.sqrt(p) / reach[0]) ** (2 * degree) > 3e4:
-        return False
-    if isinstance(kernel, OwnKernel):
-        return True
-    pairs = sets * queries * n
-    mine = sets * 1e5 + pairs * (
-        p / 4 + count * (nanoseconds_a_weight(kernel) + 1 + (sums + term_count(p, degree)) / 9)
-    )
-    if choose_engine(request) is not shell_sums:
-        return p > 1 or mine < 2.5e5 * math.sqrt(count) + sets * count * (queries + n) * 10 * len(request.rows)
-    if isinstance(kernel, CompactKernel):
-        inside = math.exp(
-            min(
-                0,
-                math.log(ball_volume(p))
-                + p * math.log(request.bandwidths[-1] * math.sqrt(p) / (request.diameter or 1)),
-            )
-        )
-        width, shells = whole_lanes(2 * len(kernel.coefficients) - 1), count
-    else:
-        inside, (width, shells) = 1.0, (8, 90) if isinstance(kernel, GaussianKernel) else (12, 120)
-    theirs = pairs * (1 + p / 4 + inside * (4 + sums * (0.3 * width + (degree > 0))))
-    return mine < 2e5 + theirs + sets * queries * shells * width * sums * (0.5 + count / 5)
 
 
 def _terms(points: Floats, degree: int) -> Floats:
@@ -70,7 +33,7 @@ def dense_fits(request: Request, degree: int, responses: int, variance_columns: 
     terms, moments = term_count(p, degree), term_count(p, 2 * degree)
     left_out = np.full(queries, -1) if request.left_out is None else request.left_out
     # With many terms, the matrix products need more rows to run at speed than fit in cache.
-    step = min(queries, max(1, max(_WEIGHTS_AT_ONCE // n, min(4 * moments, 256, _MOST_FLOATS // 8 // n)) // count))
+    step = min(queries, max(1, max(_WEIGHTS_AT_ONCE // n, min(4 * moments, 256, MOST_FLOATS // 8 // n)) // count))
     weights, out = np.empty((step, count, n)), np.empty((responses + len(variance_columns) + 2, *request.shape))
     heights = moments + responses * terms + 1, terms, responses + terms + 1
     table, targets, solved = (np.ones((height, whole_lanes(step * count))) for height in heights)
@@ -87,7 +50,7 @@ def dense_fits(request: Request, degree: int, responses: int, variance_columns: 
         rounding = 4 * EPSILON * columns[0].max() * isinstance(request.kernel, CompactKernel)
         for start in range(0, queries, step):
             some = slice(start, min(start + step, queries))
-            fill_weights(
+            nearest = fill_weights(
                 request.kernel,
                 x,
                 request.queries[some],
@@ -99,6 +62,7 @@ def dense_fits(request: Request, degree: int, responses: int, variance_columns: 
             np.matmul(features, w.T, out=table[:-1, : len(w)])
             targets[:, : len(w)] = np.repeat(at[:, some], count, axis=1)
             table[-1] = rounding + 4 * EPSILON * np.abs(table[0])
+            table[-1, np.flatnonzero(nearest[:, None] > REMOTE * request.bandwidths)] = np.inf
             solve_normal_equations(
                 table, products(p, degree), np.empty((0, 0)), targets, responses, np.empty(0, np.int64), 1.0, solved
             )

@@ -71,7 +71,7 @@ class CompactKernel(Kernel):
 
     @property
     def radius(self) -> float:
-        vanishes_at_edge = len(self.coefficients) > 1
+        vanishes_at_edge = abs(sum(self.coefficients)) < TIE
         return 1 - TIE if vanishes_at_edge else 1 + TIE
 
     @property
@@ -124,7 +124,7 @@ class OwnKernel(Kernel):
         return (weights if self.peak == 1 else weights / self.peak).reshape(np.shape(u))
 
 
-def _compact(name: str, peak: float, power: int, exponent: int) -> CompactKernel:
+def compact_kernel(name: str, peak: float, power: int, exponent: int) -> CompactKernel:
     """peak * (1 - |u|^power)^exponent."""
     coefficients = tuple(map(float, polynomial.polypow([1.0, -1.0], exponent)))
     return CompactKernel(name, peak, power, coefficients, exponent, lambda u: (1 - u**power) ** exponent)
@@ -138,12 +138,12 @@ KERNELS: dict[str, Kernel] = {
     kernel.name: kernel
     for kernel in (
         GaussianKernel("gaussian", 1 / math.sqrt(2 * math.pi)),
-        _compact("epanechnikov", 3 / 4, power=2, exponent=1),
-        _compact("box", 1 / 2, power=2, exponent=0),
-        _compact("triangular", 1.0, power=1, exponent=1),
-        _compact("biweight", 15 / 16, power=2, exponent=2),
-        _compact("triweight", 35 / 32, power=2, exponent=3),
-        _compact("tricube", 70 / 81, power=3, exponent=3),
+        compact_kernel("epanechnikov", 3 / 4, power=2, exponent=1),
+        compact_kernel("box", 1 / 2, power=2, exponent=0),
+        compact_kernel("triangular", 1.0, power=1, exponent=1),
+        compact_kernel("biweight", 15 / 16, power=2, exponent=2),
+        compact_kernel("triweight", 35 / 32, power=2, exponent=3),
+        compact_kernel("tricube", 70 / 81, power=3, exponent=3),
         CompactKernel("cosine", math.pi / 4, 2, _COSINE_SERIES, None, lambda u: np.sin(np.pi / 2 * (1 - u))),
         ExponentialKernel("logistic", 1 / 4, 1.0, lambda u: 4 / (1 + np.exp(-u)) ** 2),
         ExponentialKernel("sigmoid", 1 / math.pi, 1.0, lambda u: 2 / (1 + np.exp(-2 * u))),

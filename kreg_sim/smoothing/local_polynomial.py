@@ -14,13 +14,12 @@ from numpy.typing import ArrayLike
 
 from kreg_sim.arrays import Bools, Floats, Ints, packed
 from kreg_sim.errors import InputError
-from kreg_sim.smoothing import dense
+from kreg_sim.smoothing import dense, routes
 from kreg_sim.smoothing.kernels import GaussianKernel, Kernel
 from kreg_sim.smoothing.monomials import monomials, products, term_count
 from kreg_sim.smoothing.normal_equations import solve_normal_equations
 from kreg_sim.smoothing.smoothed import Samples, Smoothed
-from kreg_sim.smoothing.sums import Engine, Request, choose_engine
-from kreg_sim.smoothing.sums.request import whole_lanes
+from kreg_sim.smoothing.sums.request import Engine, Request, Sums, whole_lanes
 from kreg_sim.smoothing.weights import Weights, Windows, local_weights
 
 MAX_TERMS = 500
@@ -36,6 +35,11 @@ def check_bandwidths(bandwidths: ArrayLike, name: str = "bandwidth") -> Floats:
         limits = f"between {SMALLEST_BANDWIDTH:g} and {LARGEST_BANDWIDTH:g}" if value > 0 else "positive"
         raise InputError(f"{name} must be {limits}, got {value:g}")
     return values
+
+
+def _sums(request: Request, engine: Engine | None) -> Sums:
+    with np.errstate(all="ignore"):  # Whatever overflows is caught by the error estimate.
+        return (engine or routes.choose_engine(request))(request)
 
 
 @dataclass(frozen=True)
@@ -122,7 +126,7 @@ class LocalPolynomial:
         x on a line and queries among the data. None unless every fit is well conditioned."""
         samples = Samples.single(x[:, None], np.empty((0, len(x))), mass)
         request, _ = self._request(samples, queries[:, None], np.array([h]), leave_out=False)
-        lines, doubtful = self._solve(request, 0, [], self.degree + 1, None)
+        lines, doubtful = self._solve(request, _sums(request, None), 0, [], self.degree + 1)
         return None if len(doubtful) else lines * (h / request.units) ** np.arange(self.degree + 1)[:, None]
 
     def floats(self, n: int, queries: Floats, bandwidths: Floats, responses: int) -> int:
@@ -130,7 +134,7 @@ class LocalPolynomial:
         (_, p), full = queries.shape, 2 * self.degree
         x = np.broadcast_to(queries[0][None, :, None], (1, p, n))
         request = Request(self.kernel, x, x, queries, bandwidths, ((full, *[self.degree] * responses), (full,)))
-        if self.ridge or not dense.suits(request, self.degree):
+        if not routes.takes_dense(request, self.degree, self.ridge):
             return 0
         features = n * (term_count(p, full) + responses * term_count(p, self.degree))
         return 3 * features + max(n * len(bandwidths), min(20 * n, 2**24))
@@ -167,23 +171,24 @@ class LocalPolynomial:
         self, request: Request, responses: int, variance_columns: list[int], engine: Engine | None
     ) -> tuple[Floats, Bools]:
         """The lines (fits, variances, leverage) and which fits were degenerate."""
-        if engine is None and not self.ridge and dense.suits(request, self.degree):
+        if engine is None and routes.takes_dense(request, self.degree, self.ridge):
             with np.errstate(all="ignore"):
                 solved = dense.dense_fits(request, self.degree, responses, variance_columns)
             lines, doubtful = self._split_off_doubt(solved.reshape(len(solved), -1))
+            lone_nearest = np.full(len(request.x) * len(request.queries), -1)
         else:
-            lines, doubtful = self._solve(request, responses, variance_columns, 1, engine)
+            sums = _sums(request, engine)
+            lines, doubtful = self._solve(request, sums, responses, variance_columns, 1)
+            lone_nearest = sums.lone_nearest
         degenerate = np.zeros(lines.shape[1], bool)
         if len(doubtful):
-            self._refit(request, doubtful, responses, variance_columns, lines, degenerate)
+            self._refit(request, doubtful, lone_nearest, responses, variance_columns, lines, degenerate)
         return lines.reshape(-1, *request.shape), degenerate.reshape(request.shape)
 
     def _solve(
-        self, request: Request, responses: int, variance_columns: list[int], betas: int, engine: Engine | None
+        self, request: Request, sums: Sums, responses: int, variance_columns: list[int], betas: int
     ) -> tuple[Floats, Ints]:
         """The lines (fits, variances, beta) from the sums, and which fits cannot be trusted."""
-        with np.errstate(all="ignore"):  # Whatever overflows is caught by the error estimate.
-            sums = (engine or choose_engine(request))(request)
         squared, _, term = request.rows.T
         scales = [(request.columns[:, c] / request.columns[:, 0]).max() if c else 1.0 for c in variance_columns]
         out = np.empty((responses + len(variance_columns) + betas + 1, sums.table.shape[1]))
@@ -207,15 +212,15 @@ class LocalPolynomial:
         return np.pad(by_fit, ((0, 0), (0, whole_lanes(by_fit.shape[1]) - by_fit.shape[1])))
 
     def _refit(
-        self, request: Request, fits: Ints, responses: int, variance_columns: list[int], lines: Floats,
-        degenerate: Bools,
+        self, request: Request, fits: Ints, lone_nearest: Ints, responses: int, variance_columns: list[int],
+        lines: Floats, degenerate: Bools,
     ) -> None:  # fmt: skip
         sets, k, q = np.unravel_index(fits, request.shape)
         if request.p > 1:
             order = np.argsort((sets * request.shape[2] + q) * request.shape[1] - k)
             fits, sets, k, q = fits[order], sets[order], k[order], q[order]
         left_out = np.full(len(q), -1) if request.left_out is None else request.left_out[q]
-        lone = request.lone_nearest[sets * request.shape[2] + q]
+        lone = lone_nearest[sets * request.shape[2] + q]
         windows = Windows(packed(sets, np.int64), request.queries[q], request.bandwidths[k], left_out, lone)
         _, width, n = request.columns.shape
         columns, mass = request.columns.ravel(), packed(request.columns[:, 0])

@@ -87,13 +87,14 @@ def local_weights(
         )  # fmt: skip
         fits, size = slice(first, first + done), starts[done]
         starts, points = starts[: done + 1], points[:size]
-        values = np.array(kernel.relative(u[:size], nearest[:size]))
+        is_nearest = u[:size] <= nearest[:size] * (1 + TIE)
+        values = np.array(kernel.relative(np.where(is_nearest, nearest[:size], u[:size]), nearest[:size]))
         if windows.neighbours:
             values = values * _tie_shares(u[:size], starts, windows.neighbours)
         fitted, leverage = np.empty(done, np.int64), np.empty(done)
         _orthogonalise(
             x, mass, windows.sets[fits], windows.queries[fits], windows.bandwidths[fits], starts, points,
-            u[:size] <= nearest[:size] * (1 + TIE), terms.parent, terms.axis, terms.degree, products(p, degree),
+            is_nearest, terms.parent, terms.axis, terms.degree, products(p, degree),
             ridge, term, values, fitted, leverage,
         )  # fmt: skip
         yield Weights(fits, starts, points, values, fitted, leverage)

@@ -4,7 +4,7 @@ import numpy as np
 
 from kreg_sim.smoothing.sums.features import features
 from kreg_sim.smoothing.sums.geometry import fill_features, squared_distances
-from kreg_sim.smoothing.sums.request import EPSILON, Request, Sums, whole_lanes
+from kreg_sim.smoothing.sums.request import EPSILON, REMOTE, Request, Sums, whole_lanes
 
 # Pieces are sized so that the weights stay in cache and the features stay small.
 _WEIGHTS_AT_ONCE = 2**15
@@ -34,6 +34,6 @@ def direct_sums(request: Request) -> Sums:
                     values[rows] += table[span, : len(piece)] @ (weights * weights if squared else weights).T
                 size += np.abs(weights) @ table[0, : len(piece)]
             sums.values[:, index, :, q] = values
-            sums.error[index, :, q] = 4 * EPSILON * size
+            sums.error[index, :, q] = np.where(nearest > REMOTE * request.bandwidths, np.inf, 4 * EPSILON * size)
     sums.values *= (unit / request.units)[:, None] ** request.row_degrees[:, None, None, None]
     return sums

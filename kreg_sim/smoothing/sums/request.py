@@ -1,6 +1,7 @@
 """What every engine is asked, and what it returns."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache, cached_property
 
@@ -12,6 +13,9 @@ from kreg_sim.smoothing.kernels import Kernel
 from kreg_sim.smoothing.monomials import monomials, term_count
 
 EPSILON = float(np.finfo(float).eps)
+# This many bandwidths from the nearest observation, the rounding of distances decides between tied ones. An engine
+# gives such a fit an infinite error, and its window then counts them as equal.
+REMOTE = 1000.0
 
 
 @dataclass(frozen=True)
@@ -37,6 +41,10 @@ class Request:
         return self.x.shape[1]
 
     @property
+    def n(self) -> int:
+        return self.x.shape[2]
+
+    @property
     def shape(self) -> tuple[int, int, int]:
         return len(self.x), len(self.bandwidths), len(self.queries)
 
@@ -60,12 +68,6 @@ class Request:
         high = np.maximum(self.x.max(axis=(0, 2)), self.queries.max(axis=0))
         exact = float(np.linalg.norm(high - low))
         return exact and 2 ** (math.ceil(8 * math.log2(exact)) / 8)
-
-    @cached_property
-    def lone_nearest(self) -> Ints:
-        """(sets * queries,): each query's nearest observation, or -1. An engine that comes across one with no
-        tie notes it here, which saves an empty window a second search."""
-        return np.full(len(self.x) * len(self.queries), -1)
 
     @cached_property
     def units(self) -> Floats:
@@ -97,6 +99,9 @@ class Sums:
         lines = self.table[:, : self.fits].reshape(-1, *request.shape)
         self.values = lines[:-1]  # (rows, sets, bandwidths, queries)
         self.error = lines[-1]  # (sets, bandwidths, queries)
+        # (sets * queries,): each query's nearest observation, if the engine came across it with no tie, or -1.
+        # It saves an empty window a second search.
+        self.lone_nearest = np.full(len(request.x) * len(request.queries), -1)
 
     def subtract_left_out(self, request: Request) -> None:
         """For engines that summed over every observation. One at the query has K = 1 and no higher terms."""
@@ -104,6 +109,9 @@ class Sums:
             for row, (_, column, term) in enumerate(request.rows):
                 if term == 0:
                     self.values[row] -= request.columns[:, column, request.left_out][:, None, :]
+
+
+Engine = Callable[[Request], Sums]
 
 
 def whole_lanes(count: int) -> int:

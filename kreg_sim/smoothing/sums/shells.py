@@ -18,7 +18,7 @@ from kreg_sim.compiled import LANES, compiled, inlined, item, lanes, load, splat
 from kreg_sim.smoothing.kernels import TIE, CompactKernel, ExponentialKernel, GaussianKernel, Kernel
 from kreg_sim.smoothing.sums.features import features
 from kreg_sim.smoothing.sums.geometry import fill_features, squared_distances, within
-from kreg_sim.smoothing.sums.request import EPSILON, Request, Sums, runs_within_ratio, whole_lanes
+from kreg_sim.smoothing.sums.request import EPSILON, REMOTE, Request, Sums, runs_within_ratio, whole_lanes
 
 # What a shell's position is measured in.
 _COMPACT, _SQUARE_BEYOND_NEAREST, _DISTANCE = range(3)
@@ -41,6 +41,12 @@ class _Shells:
     edges: Floats  # compact: the squared radius of each shell
     maps: Floats  # (squared, shells, powers, bandwidths)
     errors: Floats  # (squared, shells, bandwidths): for one observation
+
+
+def serves(kernel: Kernel) -> bool:
+    if isinstance(kernel, CompactKernel):
+        return kernel.power <= 3  # The compiled loop spells out these powers of the distance.
+    return isinstance(kernel, GaussianKernel | ExponentialKernel)
 
 
 def shell_sums(request: Request) -> Sums:
@@ -68,7 +74,7 @@ def _fill(request: Request, run: slice, sums: Sums) -> None:
         here = slice(start, start + done)
         high = _add_moments(
             request.x, request.columns, request.queries, left_out, unit, plan.recipe, start, nearest[here],
-            request.lone_nearest[here], shells.kind, shells.power, shells.scale, shells.reach, shells.shift,
+            sums.lone_nearest[here], shells.kind, shells.power, shells.scale, shells.reach, shells.shift,
             shells.first, shells.lookup, shells.edges, moments,
         )  # fmt: skip
         used = moments.reshape(-1, count * width)[:, : high * width]
@@ -85,6 +91,8 @@ def _fill(request: Request, run: slice, sums: Sums) -> None:
         lifts = np.exp(np.where(decay < 35, decay, np.nan) * np.array([1, 2])[:, None, None])
         values *= lifts[request.rows[:, 0]]
         errors *= lifts
+    if isinstance(kernel, GaussianKernel):
+        errors[:, nearest[:, None] > (REMOTE * h) ** 2] = np.inf
     sums.values[:, :, run] = values.reshape(-1, sets, queries, len(h)).swapaxes(2, 3)
     sums.error[:, run] = np.maximum(*errors).reshape(sets, queries, len(h)).swapaxes(1, 2)
 

@@ -1,6 +1,7 @@
 """Every observation's weight at a run of queries and at every bandwidth."""
 
 import math
+from typing import TypeGuard
 
 import numpy as np
 
@@ -9,26 +10,25 @@ from kreg_sim.compiled import compiled, subroutine
 from kreg_sim.smoothing.kernels import CompactKernel, GaussianKernel, Kernel
 from kreg_sim.smoothing.sums.geometry import squared_distances
 
+MOST_FLOATS = 2**27
 _EXP_SERIES = tuple(math.log(2) ** k / math.factorial(k) for k in range(12, -1, -1))
 _DISTANCES, _GAUSSIAN, _COMPACT = range(3)
 
 
-def nanoseconds_a_weight(kernel: Kernel) -> float:
-    return 4.0 if isinstance(kernel, GaussianKernel) else 1.5 if _is_power(kernel) else 20.0
+def is_a_small_power(kernel: Kernel) -> TypeGuard[CompactKernel]:
+    """Whether it is (1 - |u|^power)^exponent with both at most 3, as the compiled loop spells out."""
+    return isinstance(kernel, CompactKernel) and kernel.exponent is not None and max(kernel.power, kernel.exponent) <= 3
 
 
-def _is_power(kernel: Kernel) -> bool:
-    return isinstance(kernel, CompactKernel) and kernel.exponent is not None
-
-
-def fill_weights(kernel: Kernel, x: Floats, queries: Floats, left_out: Ints, h: Floats, out: Floats) -> None:
-    """Fill out (queries, bandwidths, n) for x (p, n), as `Kernel.relative` would."""
+def fill_weights(kernel: Kernel, x: Floats, queries: Floats, left_out: Ints, h: Floats, out: Floats) -> Floats:
+    """Fill out (queries, bandwidths, n) for x (p, n), as `Kernel.relative` would. Returns each query's distance
+    from its nearest observation."""
     if isinstance(kernel, GaussianKernel):
-        _fill(x, queries, left_out, h, _GAUSSIAN, 0, 0, 0.0, out)
-    elif isinstance(kernel, CompactKernel) and kernel.exponent is not None:
-        _fill(x, queries, left_out, h, _COMPACT, kernel.power, kernel.exponent, kernel.radius, out)
+        distances = _fill(x, queries, left_out, h, _GAUSSIAN, 0, 0, 0.0, out)
+    elif is_a_small_power(kernel):
+        distances = _fill(x, queries, left_out, h, _COMPACT, kernel.power, kernel.exponent, kernel.radius, out)
     else:
-        _fill(x, queries, left_out, h, _DISTANCES, 0, 0, 0.0, out)
+        distances = _fill(x, queries, left_out, h, _DISTANCES, 0, 0, 0.0, out)
         nearest = out.min(axis=2, keepdims=True) if math.isfinite(kernel.tail) else np.zeros_like(out[:, :, :1])
         skipping = np.flatnonzero(left_out >= 0)
         out[skipping, :, left_out[skipping]] = nearest[skipping, :, 0]
@@ -36,6 +36,7 @@ def fill_weights(kernel: Kernel, x: Floats, queries: Floats, left_out: Ints, h: 
         for q in range(0, len(queries), step):
             out[q : q + step] = kernel.relative(out[q : q + step], nearest[q : q + step])
         out[skipping, :, left_out[skipping]] = 0.0
+    return distances
 
 
 @subroutine
@@ -59,11 +60,12 @@ def _fill(
     exponent: int,
     radius: float,
     out: Floats,
-) -> None:
+) -> Floats:
     n = x.shape[1]
-    d = np.empty(n)
+    d, nearest = np.empty(n), np.empty(len(queries))
     for q in range(len(queries)):
         least = squared_distances(x, queries[q], left_out[q], d)
+        nearest[q] = np.sqrt(least)
         if kind == _DISTANCES or power % 2:
             for i in range(n):
                 d[i] = np.sqrt(d[i]) * (d[i] if power == 3 else 1.0)
@@ -87,3 +89,4 @@ def _fill(
                 rate = 1 / h[k]
                 for i in range(n):
                     weights[i] = d[i] * rate
+    return nearest

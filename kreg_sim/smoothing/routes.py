@@ -1,0 +1,118 @@
+"""The one rule that picks how a local polynomial is computed. Every route gives the same fits.
+
+1. `dense`, the whole matrix of weights, if it is accurate here and cheaper than the sums.
+2. Otherwise the sums, from the first of these engines that serves the kernel and the job:
+   - `direct`, if there are very many sums for each query;
+   - `prefix` or `gaussian_line`, on a line with more than a few queries;
+   - `shells`;
+   - `direct`, which serves any kernel.
+3. A fit whose estimated error is too large is then made again from its window, by `weights.py`.
+
+Costs are rough nanoseconds. They never depend on the machine, so neither does the route.
+"""
+
+import math
+
+from kreg_sim.smoothing.kernel_constants import ball_volume
+from kreg_sim.smoothing.kernels import CompactKernel, GaussianKernel, Kernel
+from kreg_sim.smoothing.monomials import term_count
+from kreg_sim.smoothing.sums import shells, weight_matrix
+from kreg_sim.smoothing.sums.direct import direct_sums
+from kreg_sim.smoothing.sums.gaussian_line import gaussian_line_sums
+from kreg_sim.smoothing.sums.prefix import prefix_sums
+from kreg_sim.smoothing.sums.request import Engine, Request, whole_lanes
+
+# Up to this many queries, visiting every point from each costs less than preparing the line.
+FEW_QUERIES = 4
+# Beyond this many sums for each query, the shells no longer fit in cache and matrix products win.
+_MANY_SUMS = 1200
+# Of dense's one basis for all queries, whose rounding errors grow by about this factor.
+_WORST_CONDITION = 3e4
+_DENSE_SET_UP, _LINE_SET_UP, _SHELLS_SET_UP = 1e5, 2.5e5, 2e5
+
+
+def choose_engine(request: Request) -> Engine:
+    if len(request.rows) > _MANY_SUMS:
+        return direct_sums
+    if request.p == 1 and len(request.queries) > FEW_QUERIES:
+        if isinstance(request.kernel, CompactKernel):
+            return prefix_sums
+        if isinstance(request.kernel, GaussianKernel):
+            return gaussian_line_sums
+    return shells.shell_sums if shells.serves(request.kernel) else direct_sums
+
+
+def takes_dense(request: Request, degree: int, ridge: float) -> bool:
+    if ridge or not _fits_in_memory(request) or not _is_well_conditioned(request, degree):
+        return False
+    engine = choose_engine(request)
+    if engine is shells.shell_sums:
+        return _dense_cost(request, degree) < _shells_cost(request, degree)
+    if engine is direct_sums and (request.p > 1 or not shells.serves(request.kernel)):
+        return True  # Both visit every pair, and dense does so in larger products.
+    return _dense_cost(request, degree) < _line_cost(request)
+
+
+def _sums_for_a_fit(request: Request) -> int:
+    """Without those of the squared weights."""
+    return int((request.rows[:, 0] == 0).sum())
+
+
+def _pairs(request: Request) -> int:
+    sets, _, queries = request.shape
+    return sets * queries * request.n
+
+
+def _fits_in_memory(request: Request) -> bool:
+    rows = max(_sums_for_a_fit(request), 8 * len(request.bandwidths))
+    return request.n * rows <= weight_matrix.MOST_FLOATS
+
+
+def _is_well_conditioned(request: Request, degree: int) -> bool:
+    if degree == 0:
+        return True
+    window_spread = request.bandwidths[0]
+    if math.isfinite(request.kernel.radius):
+        window_spread /= math.sqrt(request.p + 2)
+    data_spread = request.diameter / math.sqrt(request.p)
+    return bool((data_spread / window_spread) ** (2 * degree) <= _WORST_CONDITION)
+
+
+def _weight_cost(kernel: Kernel) -> float:
+    if isinstance(kernel, GaussianKernel):
+        return 4.0
+    return 1.5 if weight_matrix.is_a_small_power(kernel) else 20.0
+
+
+def _dense_cost(request: Request, degree: int) -> float:
+    sets, bandwidths, _ = request.shape
+    distance = request.p / 4
+    products = 1 + (_sums_for_a_fit(request) + term_count(request.p, degree)) / 9
+    return sets * _DENSE_SET_UP + _pairs(request) * (distance + bandwidths * (_weight_cost(request.kernel) + products))
+
+
+def _line_cost(request: Request) -> float:
+    sets, bandwidths, queries = request.shape
+    visits = sets * bandwidths * (queries + request.n)
+    return _LINE_SET_UP * math.sqrt(bandwidths) + visits * 10 * len(request.rows)
+
+
+def _shells_cost(request: Request, degree: int) -> float:
+    (sets, bandwidths, queries), sums = request.shape, _sums_for_a_fit(request)
+    if isinstance(request.kernel, CompactKernel):
+        share_inside = _share_in_widest_window(request)
+        powers, shell_count = whole_lanes(2 * len(request.kernel.coefficients) - 1), bandwidths
+    else:
+        share_inside = 1.0
+        powers, shell_count = (8, 90) if isinstance(request.kernel, GaussianKernel) else (12, 120)
+    distance = 1 + request.p / 4
+    scattering = 4 + sums * (0.3 * powers + (degree > 0))
+    combining = sets * queries * shell_count * powers * sums * (0.5 + bandwidths / 5)
+    return _SHELLS_SET_UP + _pairs(request) * (distance + share_inside * scattering) + combining
+
+
+def _share_in_widest_window(request: Request) -> float:
+    """As if the data filled a cube."""
+    side = (request.diameter or 1) / math.sqrt(request.p)
+    log_share = math.log(ball_volume(request.p)) + request.p * math.log(request.bandwidths[-1] / side)
+    return math.exp(min(0, log_share))
