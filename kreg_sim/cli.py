@@ -8,6 +8,8 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NoReturn
 
+import argcomplete
+
 from kreg_sim import __version__
 from kreg_sim.errors import InputError, RunStopped, one_line
 
@@ -23,6 +25,26 @@ class _Parser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
         raise InputError(f"{message} (see {self.prog} --help)")
 
+    def format_help(self) -> str:
+        if self.get_default("handler") is not _run:
+            return super().format_help()
+        from kreg_sim.config.catalog import load_catalog
+        from kreg_sim.config.listing import run_help
+
+        return f"{super().format_help()}\n{run_help(load_catalog())}\n"
+
+
+def _complete(prefix: str, parsed_args: argparse.Namespace, **_: Any) -> list[str]:
+    from kreg_sim.config.catalog import load_catalog
+    from kreg_sim.config.completion import completions
+
+    files = argcomplete.FilesCompleter(["yaml", "yml"])(prefix) if "=" not in prefix else []
+    if parsed_args.handler is _report:
+        return list(files)
+    catalog = load_catalog(parsed_args.config_dir)
+    names = list(catalog.figures()) if parsed_args.handler is _figures else [*catalog.studies(), *files]
+    return completions(catalog, prefix, names)
+
 
 def _parser() -> _Parser:
     style: dict[str, Any] = {"epilog": _EXAMPLE, "formatter_class": argparse.RawDescriptionHelpFormatter}
@@ -34,7 +56,7 @@ def _parser() -> _Parser:
         sub = commands.add_parser(name, help=summary, description=summary, allow_abbrev=False, **extra)
         sub.set_defaults(handler=handler, words=[])
         if words:
-            sub.add_argument("words", nargs="*", metavar=words)
+            sub.add_argument("words", nargs="*", metavar=words).completer = _complete  # type: ignore[attr-defined]
         return sub
 
     run = command(
@@ -60,6 +82,7 @@ def _parser() -> _Parser:
 def main(argv: Sequence[str] | None = None) -> int:
     words = list(sys.argv[1:] if argv is None else argv)
     parser = _parser()
+    argcomplete.autocomplete(parser, always_complete_options=False)
     if isinstance(sys.stdout, io.TextIOWrapper):  # A console or pipe may lack symbols such as the square.
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
@@ -88,7 +111,8 @@ def _split(words: list[str]) -> tuple[list[str], dict[str, Any]]:
 
     def is_override(word: str) -> bool:
         deletes_a_key = word.startswith("~") and "/" not in word
-        return deletes_a_key or ("=" in word and not word.lower().endswith((".yaml", ".yml")))
+        names_a_study = word.lstrip("+").startswith("experiment=")
+        return deletes_a_key or names_a_study or ("=" in word and not word.lower().endswith((".yaml", ".yml")))
 
     count = next((i for i, word in enumerate(words) if is_override(word)), len(words))
     return words[:count], parse_overrides(words[count:])

@@ -46,7 +46,7 @@ def _nodes(kernel: Kernel, p: int, pairs: int) -> Floats:
 
 def population(theory: Theory, bandwidths: Floats, with_truth: bool) -> Population | None:
     p, kernel = theory.p, theory.kernel
-    if theory.family == "additive" or kernel.name == "silverman" or term_count(p, theory.degree) > _MOST_TERMS:
+    if theory.family == "additive" or kernel.goes_negative or term_count(p, theory.degree) > _MOST_TERMS:
         return None
     is_point = len(theory.queries) == 1
     queries, weights = theory.queries, theory.weights

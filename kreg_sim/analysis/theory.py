@@ -111,7 +111,7 @@ class Theory:
 
     def variance(self, tunings: Floats, n: int) -> Floats:
         """(tunings, queries), for sigma = 1."""
-        if self.family == "knn" and self.kernel.name == "box":
+        if self.family == "knn":
             return self.noise.variance(self.queries) / tunings[:, None]
         with np.errstate(all="ignore"):
             return self.variance_constants / (n * self.widths(tunings, n) ** self.dimension)
@@ -235,7 +235,7 @@ class Theory:
     @cached_property
     def bound(self) -> tuple[float, float]:
         """C1, and C2 / sigma^2, in the course's bound C1 h^2 + C2 / (n h^p) for Nadaraya-Watson."""
-        plain = self.family == "local" and self.degree == 0 and self.design.flat and self.kernel.name != "silverman"
+        plain = self.family == "local" and self.degree == 0 and self.design.flat and not self.kernel.goes_negative
         if not plain or np.isnan(self.density).any():
             return math.nan, math.nan
         lipschitz = self.truth.lipschitz if math.isfinite(self.truth.lipschitz) else math.nan
@@ -276,7 +276,7 @@ def _theory(cell: Cell, nodes: int, run_own_truth: bool, identity: int) -> Theor
     elif isinstance(method, LocalMethod | AdditiveMethod) and not method.smoother.ridge and method.smoother.degree <= 3:
         family = "local" if isinstance(method, LocalMethod) else "additive"
         kernel, degree = method.smoother.kernel, method.smoother.degree
-        if kernel.name == "silverman" and (cell.p > 1 or degree > 0):  # Its second moment vanishes.
+        if kernel.goes_negative and (cell.p > 1 or degree > 0):  # Its moments may vanish.
             return None
     else:
         return None

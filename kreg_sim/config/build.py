@@ -62,7 +62,11 @@ def build_study(
 ) -> Study:
     """`study` is a name, a path, a mapping of keys or None. A user's files are run by the loader; without one they
     are not, and their options have no functions."""
-    catalog = load_catalog(config_dir)
+    catalog, overrides = load_catalog(config_dir), dict(overrides)
+    if (experiment := overrides.pop("experiment", None)) is not None:
+        if study is not None:
+            raise InputError(f"expected one study, got {study} and experiment={experiment}")
+        study = experiment
     if isinstance(study := values.plain(study), dict):
         return expand(catalog, study, None, overrides, loader)
     path = None if study is None else catalog.study_file(study)
@@ -73,26 +77,14 @@ def expand(
     catalog: Catalog, written: dict[str, Any], path: Path | None, overrides: dict[str, Any], loader: Loader | None
 ) -> Study:
     """`written` holds the keys of the study file at `path`."""
-    base = path.parent if path else None
-    from_file, given = (
-        read_layer(written, catalog.defaults, base),
-        read_layer(values.plain(overrides), catalog.defaults),
-    )
-    lower = from_file.over(read_layer(catalog.defaults, catalog.defaults))
+    from_file, given, lower, grid_layers = _layers(catalog, written, path.parent if path else None, overrides)
     top, resolved = given.over(lower).values, given.over(lower).interpolator(catalog.options).resolved
     settings = {key: _single(key, resolved(top[key]), convert) for key, convert in _SETTINGS.items()}
-    entries = top["grids"] or [{}]
-    require(
-        isinstance(entries, list) and all(isinstance(e, dict) for e in entries), "grids", "a list of mappings", entries
-    )
 
     resolver, cells, grids = OptionResolver(catalog, loader), dict[Cell, Cell](), []
     _, usual = _sweeps(read_layer(catalog.defaults, catalog.defaults), OptionResolver(catalog, None))
     changed = set(given.values)  # A study file may spell out a default, as a saved one does, and mean nothing by it.
-    for entry in entries:
-        grid = read_layer(entry, SWEPT, None if "grids" in given.values else base)
-        # Overrides beat a study file's grids, but grids given beside them are the more specific.
-        layer = grid.over(given.over(lower)) if "grids" in given.values else given.over(grid.over(lower))
+    for layer in grid_layers:
         sweeps, as_written = _sweeps(layer, resolver)
         grids.append(as_written)
         changed |= {key for key in _TUNING_KEYS if as_written[key] != usual[key]}
@@ -132,6 +124,31 @@ def expand(
         unused_keys=_unused_keys(changed, grids, list(cells.values())),
         **settings,
     )
+
+
+def _layers(
+    catalog: Catalog, written: dict[str, Any], base: Path | None, overrides: dict[str, Any]
+) -> tuple[Layer, Layer, Layer, list[Layer]]:
+    """The study file; the overrides; the file over the defaults; and all of them together for each grid."""
+    defaults = read_layer(catalog.defaults, catalog.defaults)
+    from_file = read_layer(written, catalog.defaults, base)
+    given = read_layer(values.plain(overrides), catalog.defaults)
+    entries = given.over(from_file.over(defaults)).values["grids"] or [{}]
+    require(
+        isinstance(entries, list) and all(isinstance(e, dict) for e in entries), "grids", "a list of mappings", entries
+    )
+    grids_are_given = "grids" in given.values
+    grids = [read_layer(entry, SWEPT, None if grids_are_given else base) for entry in entries]
+    from_file = from_file.with_options_named([grid.over(from_file.over(defaults)) for grid in grids])
+    lower = from_file.over(defaults)
+
+    def stacked(grid: Layer, given: Layer) -> Layer:
+        """Overrides beat a study file's grids, but grids given beside them are the more specific."""
+        return grid.over(given.over(lower)) if grids_are_given else given.over(grid.over(lower))
+
+    grids = [grid.with_options_named([stacked(grid, given) if grids_are_given else grid.over(lower)]) for grid in grids]
+    given = given.with_options_named([stacked(grid, given) for grid in grids])
+    return from_file, given, lower, [stacked(grid, given) for grid in grids]
 
 
 def _unused_keys(changed: set[str], grids: list[dict[str, Any]], cells: list[Cell]) -> tuple[str, ...]:

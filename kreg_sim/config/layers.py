@@ -13,7 +13,16 @@ from kreg_sim.errors import InputError, unknown
 from kreg_sim.simulation.study import GROUPS
 
 SWEPT = (*GROUPS, "sigma", "n", "p", "bandwidth", "k", "at")
-_TEXT = ("question", "cluster")
+_TEXT = ("question", "cluster", "experiment")
+# In place of an option's name, for a parameter written as truth.frequency=2.
+_THE_CHOSEN = ""
+# Hydra's own settings, by a word in their keys.
+_INSTEAD = {
+    "dir": "give --out DIR",
+    "launcher": "give jobs=NUMBER, or cluster=ADDRESS for Dask",
+    "sweeper": "give a key several values, as in n=100,200",
+    "searchpath": "give --config-dir DIR",
+}
 
 
 @dataclass
@@ -25,6 +34,17 @@ class Layer:
         names = lower.parameters | self.parameters
         merged = {name: lower.parameters.get(name, {}) | self.parameters.get(name, {}) for name in names}
         return Layer(lower.values | self.values, merged)
+
+    def with_options_named(self, choices: list["Layer"]) -> "Layer":
+        """Turn truth.frequency into truth.sine.frequency, if sine is the one truth in all of `choices`."""
+        named = dict(self.parameters)
+        for group in GROUPS:
+            if short := named.pop((group, _THE_CHOSEN), None):
+                first, *others = [option for choice in choices for option in choice.values[group]]
+                if type(first) is not str or any(other != first for other in others) or first in short:
+                    raise _misspelled_parameter(group, next(iter(short)))
+                named[group, first] = named.get((group, first), {}) | short
+        return Layer(self.values, named)
 
     def interpolator(self, usual: dict[str, dict[str, dict[str, Any]]]) -> Interpolator:
         """`usual` holds the default parameters, by group and option."""
@@ -49,6 +69,7 @@ def parse_overrides(words: Iterable[str]) -> dict[str, Any]:
         key = key.strip().lstrip("+")
         if key.startswith("~"):
             raise InputError(f"{word} is not supported: give {key[1:] or 'the key'} a value, or leave it out")
+        _refuse_hydra_setting(key)
         if not equals or not key or not text.strip():
             raise InputError(f"expected key=value with no spaces, got {word!r}")
         is_text = key.lower() in _TEXT and text != "null"
@@ -60,6 +81,7 @@ def read_layer(settings: dict[str, Any], known: Iterable[str], base: Path | None
     """`base` is the folder of the file that the settings came from, if any."""
     layer, known = Layer(), list(known)
     for spelled, value in settings.items():
+        _refuse_hydra_setting(str(spelled))
         head, _, rest = str(spelled).strip().partition(".")
         key = head.lower().replace("-", "_")
         if key not in known or (rest and key not in GROUPS):
@@ -69,6 +91,10 @@ def read_layer(settings: dict[str, Any], known: Iterable[str], base: Path | None
             layer.values[key] = value
         elif rest:
             name, _, parameter = rest.partition(".")
+            if not name:
+                raise _misspelled_parameter(key, rest)
+            if not (parameter or isinstance(value, dict) or _is_a_function(value)):
+                name, parameter = _THE_CHOSEN, name
             _set_parameters(layer, key, name, {parameter: value} if parameter else value, base)
         else:
             layer.values[key] = []
@@ -84,22 +110,33 @@ def read_layer(settings: dict[str, Any], known: Iterable[str], base: Path | None
     return layer
 
 
+def _refuse_hydra_setting(key: str) -> None:
+    first, *words = re.split(r"[./]", key.strip().lower())
+    if first == "hydra":
+        remedies = [_INSTEAD[word] for word in words if word in _INSTEAD] or ["for a folder " + _INSTEAD["dir"]]
+        raise InputError(f"{key} is not supported, since a whole sweep is one run: {remedies[0]}")
+
+
+def _is_a_function(value: Any) -> bool:
+    return callable(value) or hasattr(value, "fit") or (isinstance(value, str) and bool(REFERENCE.fullmatch(value)))
+
+
+def _misspelled_parameter(group: str, name: str) -> InputError:
+    return InputError(
+        f"a parameter is written {group}.OPTION.PARAMETER=value, as in truth.sine.frequency=2; got {group}.{name}"
+    )
+
+
 def _set_parameters(layer: Layer, group: str, name: str, parameters: Any, base: Path | None) -> None:
-    if (
-        callable(parameters)
-        or hasattr(parameters, "fit")
-        or (isinstance(parameters, str) and REFERENCE.fullmatch(parameters))
-    ):
+    if _is_a_function(parameters):
         parameters = {"function": parameters}
     if not isinstance(parameters, dict):
-        raise InputError(
-            f"a parameter is written {group}.OPTION.PARAMETER=value, as in truth.sine.frequency=2; got {group}.{name}"
-        )
+        raise _misspelled_parameter(group, name)
     parameters = dict(parameters)
     if isinstance(function := parameters.get("function"), str) and REFERENCE.fullmatch(function):
         parameters["function"] = absolute(function, base or Path())
     for parameter, value in parameters.items():
-        _refuse_decimal_comma(f"{group}.{name}.{parameter}", value, base)
+        _refuse_decimal_comma(".".join(filter(None, [group, name, str(parameter)])), value, base)
     layer.parameters.setdefault((group, name), {}).update(parameters)
 
 

@@ -35,8 +35,16 @@ def listing(catalog: Catalog) -> str:
             )
             rows[name] = _first_comment(path) + parameters
         sections.append(_section(f"{group} (default {catalog.defaults[group][0]}; your own is file.py:name)", rows))
-    keys = re.findall(
-        r"^(\w+): (.*?)  # (.*)$", (SHIPPED / "conf" / "config.yaml").read_text(encoding="utf-8"), re.MULTILINE
-    )
-    sections.append(_section("Other keys", {key: f"{meaning}  [{default}]" for key, default, meaning in keys}))
-    return "\n\n".join(sections)
+    return "\n\n".join([*sections, key_listing("Other keys")])
+
+
+def key_listing(title: str) -> str:
+    """The keys that are no config group."""
+    text = (SHIPPED / "conf" / "config.yaml").read_text(encoding="utf-8")
+    keys = re.findall(r"^(\w+): (.*?)  # (.*)$", text, re.MULTILINE)
+    return _section(title, {key: f"{meaning}  [{default}]" for key, default, meaning in keys})
+
+
+def run_help(catalog: Catalog) -> str:
+    groups = {group: ", ".join(catalog.options[group]) + f"  [{catalog.defaults[group][0]}]" for group in GROUPS}
+    return _section("keys with options (kreg-sim list describes them):", groups) + "\n\n" + key_listing("other keys:")
