@@ -281,3 +281,25 @@ def test_localregs_kernels_can_be_imported():
     from kreg_sim.localreg.rbf import gaussian, rectangular
 
     assert (gaussian(0), rectangular(0.9)) == pytest.approx((0.3989423, 0.5))
+
+
+def test_a_dummy_for_every_category_and_a_column_in_two_units_add_nothing():
+    x, y, _ = sample(sine, 200)
+    category = np.arange(200) % 3
+    dummies, y = np.eye(3)[category], y + category**2
+    needed = np.column_stack([x, dummies[:, :2]])
+    everything = np.column_stack([needed, dummies[:, 2], 32 + 1.8 * x])
+    plain, model = AdditiveRegression().fit(needed, y), AdditiveRegression().fit(everything, y)
+    assert np.isinf(model.bandwidth_).tolist() == [False, False, False, True, True]
+    assert model.predict(everything) == pytest.approx(plain.predict(needed))
+    assert np.array(model.interval(everything[:9])) == pytest.approx(np.array(plain.interval(needed[:9])))
+
+
+@pytest.mark.parametrize("wild", [-9, 999, -1e9])
+def test_a_row_that_is_wild_in_every_column_does_no_harm(wild):
+    x, y, queries = sample(wave_and_line, 300, 2)
+    clean = error(AdditiveRegression().fit(x, y), wave_and_line, queries)
+    x[0] = wild
+    model = AdditiveRegression().fit(x, y)
+    assert error(model, wave_and_line, queries) < 1.2 * clean
+    assert model.weights(queries[:5]) @ y == pytest.approx(model.predict(queries[:5]))

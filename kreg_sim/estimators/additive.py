@@ -11,7 +11,7 @@ from kreg_sim.arrays import Floats
 from kreg_sim.errors import DegenerateFitWarning, require
 from kreg_sim.estimators.base import KernelLike, LinearSmoother, warn
 from kreg_sim.own_data.fits import BackFit
-from kreg_sim.own_data.preparation import merge_copies, without_far_rows
+from kreg_sim.own_data.preparation import far_rows, merge_copies, redundant_columns, without_far_rows
 from kreg_sim.smoothing.additive import Additive, column_smoother
 from kreg_sim.smoothing.kernels import Kernel, as_kernel
 from kreg_sim.smoothing.rules import rule_name
@@ -44,6 +44,7 @@ class AdditiveRegression(LinearSmoother):
         kernel, is_tuned = as_kernel(self.kernel), isinstance(self.bandwidth, str)
         if is_tuned:
             require(rule_name(str(self.bandwidth)) == "gcv", "the additive model's rule", "'gcv'", self.bandwidth)
+            x, response, mass = self._without_what_is_undetermined(x)
             model = self._tuned(kernel, x, response, mass)
             self.bandwidth_ = self._by_column(model.bandwidths, np.inf)
         else:
@@ -65,6 +66,13 @@ class AdditiveRegression(LinearSmoother):
                 x[:, j], solution.residuals + solution.components[j], model.bandwidths[j], name
             )
         return self
+
+    def _without_what_is_undetermined(self, x: Floats) -> tuple[Floats, Floats, Floats | None]:
+        """Nothing says how two components should share a redundant column, or a row that is far out in both."""
+        is_kept = ~redundant_columns(x)
+        self._columns[self._columns], self._scales = is_kept, self._scales[is_kept]
+        self._leave_out(far_rows(x[:, is_kept], in_columns=2))
+        return self._x[:, self._columns], self._y, self._mass
 
     def _tuned(self, kernel: Kernel, x: Floats, y: Floats, mass: Floats | None) -> Additive:
         _, choices = tuned_additive(kernel, self.degree, *without_far_rows(*merge_copies(x, y, mass)))

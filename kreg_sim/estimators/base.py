@@ -50,6 +50,7 @@ class LinearSmoother(RegressorMixin, BaseEstimator):
     criterion_curve_: pd.DataFrame | None
     limit_: Any
     _fit: Fit
+    _rows: Bools | None  # of X, that count
     _lazy: dict[str, Any]  # Filling it later leaves the estimator's attributes as `fit` set them.
     _scales: Floats  # of the varying columns; `_fit` sees them divided by these
 
@@ -81,6 +82,15 @@ class LinearSmoother(RegressorMixin, BaseEstimator):
         self._columns: Bools = varies if varies.any() else np.arange(x.shape[1]) == 0
         self._scales = np.ones(self._columns.sum())
         return x if self._columns.all() else x[:, self._columns], response, mass
+
+    def _leave_out(self, rows: Bools) -> None:
+        """As if these rows, of those read, had no weight."""
+        if not rows.any():
+            return
+        self._rows = np.ones(len(rows), bool) if self._rows is None else self._rows
+        self._rows[self._rows] = ~rows
+        self._x, self._y = self._x[~rows], self._y[~rows]
+        self._mass = None if self._mass is None else self._mass[~rows] / self._mass[~rows].mean()
 
     def _validated(self, X: ArrayLike, reset: bool) -> Floats:
         refuse_non_numbers("X", X)

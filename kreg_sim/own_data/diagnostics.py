@@ -3,6 +3,7 @@
 import numpy as np
 
 from kreg_sim.arrays import Floats
+from kreg_sim.errors import InputError
 from kreg_sim.own_data.fits import Fit
 
 # The standard error of a fit over that of one observation.
@@ -16,7 +17,10 @@ def amplified(fit: Fit, queries: Floats, values: Floats, y: Floats) -> tuple[int
     outside = (values < low - (high - low)) | (values > high + (high - low))
     if low == high or not outside.any():
         return 0, 0.0
-    times = np.sqrt(fit.variances(queries[outside]))
+    try:
+        times = np.sqrt(fit.variances(queries[outside]))
+    except InputError:  # A fit may have no weights, and still predict.
+        return 0, 0.0
     return int((times > _MANY_TIMES).sum()), float(times.max())
 
 

@@ -7,6 +7,7 @@ from kreg_sim.arrays import Bools, Floats, Ints
 from kreg_sim.smoothing.neighbours import nearest
 
 Rows = tuple[Floats, Floats, Floats | None]  # x, y and the masses
+_EXACT = 1e-10  # what rounding leaves of a perfect correlation
 _FAR = 30  # scales from the median
 # A few rows that repeat, or many repeats of the typical one, are a design and no accident.
 _FEWEST_DISTINCT, _MOST_COPIES = 10, 4
@@ -22,12 +23,43 @@ def column_scales(x: Floats) -> Floats:
     return scales
 
 
+def _scales_from_median(x: Floats) -> Floats:
+    return (x - np.median(x, axis=0)) / column_scales(x)
+
+
+def far_rows(x: Floats, in_columns: int) -> Bools:
+    """Those that are far out in at least this many columns; none, if a column would be constant without them."""
+    is_far = (np.abs(_scales_from_median(x)) > _FAR).sum(axis=1) >= in_columns
+    if is_far.any() and (is_far.all() or not np.ptp(x[~is_far], axis=0).all()):
+        return np.zeros(len(x), bool)
+    return is_far
+
+
 def without_far_rows(x: Floats, y: Floats, mass: Floats | None) -> Rows:
     """No fit can predict a row that lies far from all others, and the attempt would swamp a criterion."""
-    near = (np.abs(x - np.median(x, axis=0)) <= _FAR * column_scales(x)).all(axis=1)
-    if near.all() or not np.ptp(x[near], axis=0).all():
+    near = ~far_rows(x, in_columns=1)
+    if near.all():
         return x, y, mass
     return x[near], y[near], None if mass is None else mass[near]
+
+
+def redundant_columns(x: Floats) -> Bools:
+    """Those to which an additive model can give nothing of their own: an earlier column in other units, or a
+    two-valued one that the other two-valued ones determine, as with a dummy for every category."""
+    if x.shape[1] < 2:
+        return np.zeros(x.shape[1], bool)
+    # Pulled in, since one wild row would make any two columns look perfectly correlated.
+    correlations = np.atleast_2d(np.corrcoef(np.clip(_scales_from_median(x), -_FAR, _FAR).T))
+    is_redundant = np.array(np.tril(np.abs(correlations) > 1 - _EXACT, -1).any(axis=1))
+    is_two_valued = ((x == x.min(axis=0)) | (x == x.max(axis=0))).all(axis=0)
+    kept: list[int] = []
+    for j in np.flatnonzero(is_two_valued & ~is_redundant).tolist():
+        together = [*kept, j]
+        if np.linalg.eigvalsh(correlations[np.ix_(together, together)])[0] < _EXACT:
+            is_redundant[j] = True
+        else:
+            kept.append(j)
+    return is_redundant
 
 
 def merge_copies(x: Floats, y: Floats, mass: Floats | None) -> Rows:
