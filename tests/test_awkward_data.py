@@ -295,7 +295,7 @@ def test_a_dummy_for_every_category_and_a_column_in_two_units_add_nothing():
     assert np.array(model.interval(everything[:9])) == pytest.approx(np.array(plain.interval(needed[:9])))
 
 
-@pytest.mark.parametrize("wild", [-9, 999, -1e9])
+@pytest.mark.parametrize("wild", [5, -9, 999, -1e9])
 def test_a_row_that_is_wild_in_every_column_does_no_harm(wild):
     x, y, queries = sample(wave_and_line, 300, 2)
     clean = error(AdditiveRegression().fit(x, y), wave_and_line, queries)

@@ -8,7 +8,7 @@ from kreg_sim.smoothing.neighbours import nearest
 
 Rows = tuple[Floats, Floats, Floats | None]  # x, y and the masses
 _EXACT = 1e-10  # what rounding leaves of a perfect correlation
-_FAR = 30  # scales from the median
+_FAR = 10  # scales from the median
 # A few rows that repeat, or many repeats of the typical one, are a design and no accident.
 _FEWEST_DISTINCT, _MOST_COPIES = 10, 4
 
