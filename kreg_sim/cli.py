@@ -42,8 +42,10 @@ def _complete(prefix: str, parsed_args: argparse.Namespace, **_: Any) -> list[st
     if parsed_args.handler is _report:
         return list(files)
     catalog = load_catalog(parsed_args.config_dir)
-    names = list(catalog.figures()) if parsed_args.handler is _figures else [*catalog.studies(), *files]
-    return completions(catalog, prefix, names)
+    if parsed_args.handler is _figures:
+        return completions(catalog, prefix, list(catalog.figures()))
+    studies = [] if parsed_args.words else [*catalog.studies(), *files]  # A study comes first.
+    return completions(catalog, prefix, studies)
 
 
 def _parser() -> _Parser:

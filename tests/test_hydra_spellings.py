@@ -79,7 +79,7 @@ def test_help_lists_the_keys(cli, capsys):
         ("run cur", ["curse"]),
         ("run mi", ["mine.yaml"]),
         ("figures sur", ["surface"]),
-        ("run curse ker", ["kernel_choice", "kernel="]),
+        ("run curse ker", ["kernel="]),
         ("run truth=sine,do", ["sine,doppler"]),
         ("run truth.si", ["truth.sine.frequency="]),
         ("run bandwidth=g", ["gcv"]),
