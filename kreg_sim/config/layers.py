@@ -41,6 +41,8 @@ class Layer:
         for group in GROUPS:
             if short := named.pop((group, _THE_CHOSEN), None):
                 first, *others = [option for choice in choices for option in choice.values[group]]
+                if first is None:  # The empty value is the fault, and is refused by name later.
+                    continue
                 if type(first) is not str or any(other != first for other in others) or first in short:
                     raise _misspelled_parameter(group, next(iter(short)))
                 named[group, first] = named.get((group, first), {}) | short
