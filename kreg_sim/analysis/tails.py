@@ -9,7 +9,7 @@ from scipy.special import pdtr
 from kreg_sim.errors import InputError
 from kreg_sim.scenarios.places import Domain, Points, quadrature
 from kreg_sim.simulation.methods import method_facts
-from kreg_sim.simulation.parts import design_of, domain_of, identity_of, kernel_of, noise_of, point_of
+from kreg_sim.simulation.parts import domain_of, identity_of, is_fixed_design, kernel_of, noise_of, point_of
 from kreg_sim.simulation.study import Cell, Option, Place
 from kreg_sim.smoothing.kernel_constants import ball_volume
 
@@ -41,8 +41,7 @@ _NOISE_DRAWS, _NOISE_ROWS, _NOISE_TAIL = 200_000, 500, 400
 
 def tail_risk(cell: Cell, bandwidth: float, sampled: bool) -> str | None:
     """Why the cell's variance or its standard error is infinite, if it is. For a rule, give its usual bandwidth."""
-    is_fixed = not cell.design.is_own and design_of(cell.design).fixed
-    risk = None if is_fixed else _from_the_design(cell, bandwidth)
+    risk = None if is_fixed_design(cell.design) else _from_the_design(cell, bandwidth)
     if risk not in UNRELIABLE and sampled and cell.sigma > 0 and _is_heavy_tailed(cell):
         return NOISE
     return risk

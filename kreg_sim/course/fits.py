@@ -185,7 +185,7 @@ def surface(setup: Setup) -> list[Panel]:
         surfaces[f"{method_title(cell)}\nmean squared error {np.mean((fit - truth) ** 2):.2g}"] = fit
     smoother, tuning = methods[1].smoother, cells[1].tuning
     if cells[1].selector:
-        model, _ = tuned_additive(smoother.kernel, smoother.degree, x, y)
+        model = tuned_additive(smoother.kernel, smoother.degree, x, y)
     else:
         model = Additive(smoother, x, np.array([tuning, tuning]))
     (solution,) = model.fit(y[None])

@@ -11,11 +11,11 @@ from kreg_sim.arrays import Floats
 from kreg_sim.errors import DegenerateFitWarning, require
 from kreg_sim.estimators.base import KernelLike, LinearSmoother, warn
 from kreg_sim.own_data.fits import BackFit
-from kreg_sim.own_data.preparation import far_rows, merge_copies, redundant_columns, without_far_rows
+from kreg_sim.own_data.preparation import are_collinear, far_rows, merge_copies, redundant_columns, without_far_rows
 from kreg_sim.smoothing.additive import Additive, column_smoother
 from kreg_sim.smoothing.kernels import Kernel, as_kernel
 from kreg_sim.smoothing.rules import rule_name
-from kreg_sim.smoothing.rules.additive_gcv import additive_with, tuned_additive
+from kreg_sim.smoothing.rules.additive_gcv import additive_with, choose_additive
 
 
 class AdditiveRegression(LinearSmoother):
@@ -71,11 +71,12 @@ class AdditiveRegression(LinearSmoother):
         """Nothing says how two components should share a redundant column, or a row that is far out in both."""
         is_kept = ~redundant_columns(x)
         self._columns[self._columns], self._scales = is_kept, self._scales[is_kept]
-        self._leave_out(far_rows(x[:, is_kept], in_columns=2))
+        if (is_far := far_rows(x[:, is_kept], in_columns=2)).any():
+            self._keep_rows(~is_far)
         return self._x[:, self._columns], self._y, self._mass
 
     def _tuned(self, kernel: Kernel, x: Floats, y: Floats, mass: Floats | None) -> Additive:
-        _, choices = tuned_additive(kernel, self.degree, *without_far_rows(*merge_copies(x, y, mass)))
+        choices = choose_additive(kernel, self.degree, *without_far_rows(*merge_copies(x, y, mass)))
         names = self._varying_names()
         self.limit_ = {name: choice.limit for name, choice in zip(names, choices, strict=True)}
         self.criterion_curve_ = pd.DataFrame(
@@ -96,6 +97,6 @@ class AdditiveRegression(LinearSmoother):
 
 def _warn_if_collinear(x: Floats) -> None:
     n, p = x.shape
-    if p > 1 and np.linalg.eigvalsh(np.corrcoef(x.T))[0] < 1e-10:
+    if p > 1 and are_collinear(np.atleast_2d(np.corrcoef(x.T))):
         cause = f"there are only {n} samples" if n <= p else "some are linear combinations of others"
         warn(f"the data do not determine the components of these {p} columns: {cause}; drop some", DegenerateFitWarning)

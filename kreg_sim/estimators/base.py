@@ -50,6 +50,7 @@ class LinearSmoother(RegressorMixin, BaseEstimator):
     criterion_curve_: pd.DataFrame | None
     limit_: Any
     _fit: Fit
+    _mass: Floats | None
     _rows: Bools | None  # of X, that count
     _lazy: dict[str, Any]  # Filling it later leaves the estimator's attributes as `fit` set them.
     _scales: Floats  # of the varying columns; `_fit` sees them divided by these
@@ -66,7 +67,7 @@ class LinearSmoother(RegressorMixin, BaseEstimator):
         x = self._validated(X, reset=True)
         response = column_or_1d(numbers("y", y).copy(), warn=True)
         check_length("y", response, len(x), "X")
-        mass, self._rows = None, None
+        self._x, self._y, self._mass, self._rows = x, response, None, None
         if sample_weight is not None:
             mass = numbers(
                 "sample_weight", np.full(len(x), sample_weight) if isinstance(sample_weight, Real) else sample_weight
@@ -74,23 +75,21 @@ class LinearSmoother(RegressorMixin, BaseEstimator):
             check_length("sample_weight", mass, len(x), "X")
             if mass.min() < 0 or mass.max() == 0:
                 raise InputError("sample_weight must not be negative, and at least one weight must be non-zero")
-            self._rows = mass > 0
-            x, response, mass = x[self._rows], response[self._rows], mass[self._rows] / mass[self._rows].mean()
-        self._x, self._y, self._mass = x, response, mass
+            self._mass = mass
+            self._keep_rows(mass > 0)
+            x = self._x
         # A constant column says nothing, and would make every local polynomial singular.
         varies = (x != x[0]).any(axis=0) if x.shape[1] > 1 else np.ones(1, bool)
         self._columns: Bools = varies if varies.any() else np.arange(x.shape[1]) == 0
         self._scales = np.ones(self._columns.sum())
-        return x if self._columns.all() else x[:, self._columns], response, mass
+        return x if self._columns.all() else x[:, self._columns], self._y, self._mass
 
-    def _leave_out(self, rows: Bools) -> None:
-        """As if these rows, of those read, had no weight."""
-        if not rows.any():
-            return
-        self._rows = np.ones(len(rows), bool) if self._rows is None else self._rows
-        self._rows[self._rows] = ~rows
-        self._x, self._y = self._x[~rows], self._y[~rows]
-        self._mass = None if self._mass is None else self._mass[~rows] / self._mass[~rows].mean()
+    def _keep_rows(self, kept: Bools) -> None:
+        """Of those that still count. The others get no weight, and the masses a mean of 1."""
+        self._rows = np.ones(len(kept), bool) if self._rows is None else self._rows
+        self._rows[self._rows] = kept
+        self._x, self._y = self._x[kept], self._y[kept]
+        self._mass = None if self._mass is None else self._mass[kept] / self._mass[kept].mean()
 
     def _validated(self, X: ArrayLike, reset: bool) -> Floats:
         refuse_non_numbers("X", X)

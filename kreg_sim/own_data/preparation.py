@@ -43,6 +43,10 @@ def without_far_rows(x: Floats, y: Floats, mass: Floats | None) -> Rows:
     return x[near], y[near], None if mass is None else mass[near]
 
 
+def are_collinear(correlations: Floats) -> bool:
+    return bool(np.linalg.eigvalsh(correlations)[0] < _EXACT)
+
+
 def redundant_columns(x: Floats) -> Bools:
     """Those to which an additive model can give nothing of their own: an earlier column in other units, or a
     two-valued one that the other two-valued ones determine, as with a dummy for every category."""
@@ -55,7 +59,7 @@ def redundant_columns(x: Floats) -> Bools:
     kept: list[int] = []
     for j in np.flatnonzero(is_two_valued & ~is_redundant).tolist():
         together = [*kept, j]
-        if np.linalg.eigvalsh(correlations[np.ix_(together, together)])[0] < _EXACT:
+        if are_collinear(correlations[np.ix_(together, together)]):
             is_redundant[j] = True
         else:
             kept.append(j)

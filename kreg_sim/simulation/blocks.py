@@ -11,7 +11,7 @@ from typing import NamedTuple
 from kreg_sim.arrays import Floats
 from kreg_sim.scenarios.places import Region
 from kreg_sim.simulation.methods import method_facts
-from kreg_sim.simulation.parts import design_of, domain_of, point_of, region_for
+from kreg_sim.simulation.parts import domain_of, is_fixed_design, point_of, region_for
 from kreg_sim.simulation.study import Cell, Option, Place, Study, Tuning, rounded
 
 # Bounds the memory of a task, which holds a few floats for each replicate of a set, signal, tuning and point.
@@ -47,7 +47,7 @@ class Block(NamedTuple):
     @property
     def fixed(self) -> bool:
         """Whether every replicate has the same fit, so that only the points of an average vary."""
-        return not self.sampled and not self.design.is_own and design_of(self.design).fixed
+        return not self.sampled and is_fixed_design(self.design)
 
     @property
     def exact(self) -> bool:

@@ -51,9 +51,7 @@ class Fitter:
 
     def outcomes(self, replicates: range, points: Floats) -> Outcomes:
         targets = self._truths(replicates[:1], points[None])[0, self.truth_rows, None, None]
-        size = self.job.batch_size
-        batches = (replicates[first : first + size] for first in range(0, len(replicates), size))
-        return Outcomes.joined([self._batch(batch, points, targets) for batch in batches])
+        return Outcomes.joined([self._batch(batch, points, targets) for batch in self.job.batches(replicates)])
 
     def _batch(self, replicates: range, points: Floats, targets: Floats) -> Outcomes:
         job, block = self.job, self.job.block

@@ -91,6 +91,9 @@ class Job:
         floats = (len(block.signals) + 5) * (len(block.tunings) * self.points + block.n) + 2 * block.n * block.p
         return max(1, min(256, _FLOATS_IN_A_BATCH // floats, int(_TASK_SECONDS / self.seconds)))
 
+    def batches(self, replicates: range) -> list[range]:
+        return [replicates[first : first + self.batch_size] for first in range(0, len(replicates), self.batch_size)]
+
     @cached_property
     def task_size(self) -> int:
         block = self.block

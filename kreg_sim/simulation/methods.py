@@ -22,6 +22,7 @@ from kreg_sim.smoothing.low_rank import rank_of
 from kreg_sim.smoothing.monomials import term_count
 from kreg_sim.smoothing.neighbours import Neighbours
 from kreg_sim.smoothing.routes import FEW_QUERIES
+from kreg_sim.smoothing.rules import fold_count
 from kreg_sim.smoothing.rules.additive_gcv import tuned_additive
 from kreg_sim.smoothing.rules.criteria import choose_bandwidth, choose_k
 from kreg_sim.smoothing.rules.plugin import plugin_obstacle
@@ -118,7 +119,7 @@ class LocalMethod(Method):
         if tuning == "plugin" and (obstacle := plugin_obstacle(self.smoother, n, p)):
             raise ImpossibleCell(obstacle)
         if isinstance(tuning, str):
-            _needs_observations(f"the rule {tuning}", int(tuning[:-5]) if tuning.endswith("-fold") else 3, n)
+            _needs_observations(f"the rule {tuning}", fold_count(tuning) or 3, n)
 
     def smooth(self, samples: Samples, queries: Floats, tunings: Any, generators: Generators) -> Smoothed:
         return self.smoother.smooth(samples, queries, tunings)
@@ -224,7 +225,7 @@ class AdditiveMethod(Method):
         return Smoothed(fit, variance, degenerate | unconverged[..., None], unconverged=unconverged)
 
     def predict(self, x: Floats, y: Floats, queries: Floats, rule: Any, rng: Generator) -> Prediction:
-        model, _ = tuned_additive(self.smoother.kernel, self.degree, x, y)
+        model = tuned_additive(self.smoother.kernel, self.degree, x, y)
         values, degenerate, converged = model.predict(y[None], queries)
         return Prediction(
             values[0], degenerate | (not converged), Choice(float(np.median(model.bandwidths))), converged

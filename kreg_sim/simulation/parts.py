@@ -40,6 +40,11 @@ def _design(option: Option, identity: int) -> Design:
     return OwnDesign(option.name, _function(option)) if option.is_own else DESIGNS[option.name](**option.arguments)
 
 
+def is_fixed_design(option: Option) -> bool:
+    """It runs no code of a user's, so serves a loaded result."""
+    return not option.is_own and design_of(option).fixed
+
+
 def noise_of(option: Option) -> Noise:
     return OwnNoise(option.name, _function(option)) if option.is_own else NOISES[option.name](**option.arguments)
 

@@ -48,7 +48,7 @@ class _Task:
 
     def at_a_point(self) -> None:
         """Every replicate is at the same point, so each stands alone in the jackknife."""
-        for batch in self._runs_of(self.job.batch_size):
+        for batch in self.job.batches(self.replicates):
             outcomes = self.fitter.outcomes(batch, self.job.shared_points)
             self._add_pointwise(outcomes)
             is_member = np.equal.outer(np.array(batch) % GROUPS, np.arange(GROUPS)) * 1.0
@@ -75,15 +75,12 @@ class _Task:
         drawn = self.job.drawn_points
         if self.replicates.start == 0:
             self._add_pointwise(Fitter(self.job, may_estimate=False).outcomes(range(1), self.job.shared_points))
-        for numbers in self._runs_of(self.job.batch_size):
+        for numbers in self.job.batches(self.replicates):
             sets = [self._points(number, number) for number in numbers]
             outcomes = self.fitter.outcomes(numbers[:1], np.concatenate([points.x for points in sets]))
             for i, (number, points) in enumerate(zip(numbers, sets, strict=True)):
                 of_this_set = outcomes.part(points=slice(i * drawn, (i + 1) * drawn))
                 self._add_to_group(number, self._sums_of_a_set(of_this_set, points))
-
-    def _runs_of(self, size: int) -> list[range]:
-        return [self.replicates[first : first + size] for first in range(0, len(self.replicates), size)]
 
     def _points(self, number: int, replicate: int) -> Points:
         job = self.job

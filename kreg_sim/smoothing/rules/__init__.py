@@ -17,3 +17,8 @@ def rule_name(spelled: str) -> str:
     if name not in RULES:
         raise unknown("bandwidth rule", spelled, RULES)
     return name
+
+
+def fold_count(rule: str) -> int | None:
+    """The K of a rule in its own spelling, if it is K-fold cross-validation."""
+    return int(rule.removesuffix("-fold")) if rule.endswith("-fold") else None

@@ -15,7 +15,14 @@ from kreg_sim.smoothing.additive import Additive, column_smoother
 from kreg_sim.smoothing.kernels import Kernel
 from kreg_sim.smoothing.rules.binning import bin_column
 from kreg_sim.smoothing.rules.criteria import gcv_score, rounding_floor
-from kreg_sim.smoothing.rules.search import Choice, best_position, candidates, parabola_minimum, typical_spacing
+from kreg_sim.smoothing.rules.search import (
+    Choice,
+    best_position,
+    candidates,
+    choice_at,
+    parabola_minimum,
+    typical_spacing,
+)
 
 _MAX_SWEEPS, _MAX_STEPS = 30, 6
 _SETTLED = 2e-3  # relative change of the criterion in a sweep
@@ -29,16 +36,17 @@ _ALONE = 0.9  # a leverage
 _DETAIL = 3.5  # standard errors
 
 
-def tuned_additive(
-    kernel: Kernel, degree: int | None, x: Floats, y: Floats, mass: Floats | None = None
-) -> tuple[Additive, list[Choice]]:
-    """The model, and each column's choice. With no degree, a column may be constant, locally linear or quadratic."""
+def tuned_additive(kernel: Kernel, degree: int, x: Floats, y: Floats) -> Additive:
+    return additive_with(kernel, choose_additive(kernel, degree, x, y, None), x, None)
+
+
+def choose_additive(kernel: Kernel, degree: int | None, x: Floats, y: Floats, mass: Floats | None) -> list[Choice]:
+    """One for each column. With no degree, a column may be constant, locally linear or quadratic."""
     search = _Search(kernel, x, y, np.ones(len(y)) if mass is None else mass, degree)
     search.settle()
     while search.refine():
         search.settle()
-    choices = _identifiable(search.confirmed(), kernel, x)
-    return additive_with(kernel, choices, x, mass), choices
+    return _identifiable(search.confirmed(), kernel, x)
 
 
 def additive_with(kernel: Kernel, choices: Sequence[Choice], x: Floats, mass: Floats | None) -> Additive:
@@ -140,11 +148,9 @@ class _Search:
     def confirmed(self) -> list[Choice]:
         choices = []
         for column in self.columns:
-            trial, best = column.trial, column.best
-            usable = np.isfinite(trial.scores) | (np.arange(len(trial.scores)) == best)
-            limit = "upper" if best == len(trial.bandwidths) - 1 else None if usable[:best].any() else "lower"
-            h = trial.bandwidths[best] if limit else self._exact_minimum(column)
-            choices.append(Choice(float(h), limit, trial.bandwidths[usable], trial.scores[usable], trial.degree))
+            on_bins = choice_at(column.trial.bandwidths, column.trial.scores, column.best)
+            h = on_bins.value if on_bins.limit else self._exact_minimum(column)
+            choices.append(replace(on_bins, value=h, degree=column.trial.degree))
         return choices
 
     def _exact_minimum(self, column: _Column) -> float:

@@ -8,10 +8,11 @@ aicc    log mean (y_i - fit_i)^2 + (1 + df / n) / (1 - (df + 2) / n)
 
 import numpy as np
 
-from kreg_sim.arrays import Floats
+from kreg_sim.arrays import Floats, Ints
 from kreg_sim.errors import InputError
 from kreg_sim.smoothing.local_polynomial import LocalPolynomial
 from kreg_sim.smoothing.neighbours import Neighbours
+from kreg_sim.smoothing.rules import fold_count
 from kreg_sim.smoothing.rules.binning import Bins
 from kreg_sim.smoothing.rules.plugin import plugin_bandwidth
 from kreg_sim.smoothing.rules.search import Choice, best_position, minimise
@@ -38,8 +39,8 @@ def scores(rule: str, smoother: LocalPolynomial, x: Floats, y: Floats, h: Floats
     n = len(y)
     if len(h) > 1 and n * len(h) > _FITS_AT_ONCE and x.shape[1] == 1:
         return np.concatenate([scores(rule, smoother, x, y, half, mass) for half in np.array_split(h, 2)])
-    if rule.endswith("-fold"):
-        return np.average((y - _out_of_fold(int(rule.split("-")[0]), smoother, x, y, h, mass)) ** 2, 1, mass)
+    if folds := fold_count(rule):
+        return np.average((y - _out_of_fold(folds, smoother, x, y, h, mass)) ** 2, 1, mass)
     fits, own_weights = _fits_at_data(smoother, x, y, h, mass, leave_out=rule == "cv")
     mean_square = np.average((y - fits) ** 2, 1, mass)
     if rule == "cv":
@@ -76,10 +77,15 @@ def _fits_at_data(
     return fits, own_weights
 
 
+def shuffled_folds(n: int, folds: int) -> Ints:
+    """Each row's fold, the same on every call."""
+    return np.random.default_rng(0).permutation(n) % folds
+
+
 def _out_of_fold(folds: int, smoother: LocalPolynomial, x: Floats, y: Floats, h: Floats, mass: Floats | None) -> Floats:
     if folds > len(y):
         raise InputError(f"{folds}-fold cross-validation needs at least {folds} observations, got {len(y)}")
-    fold_of = np.random.default_rng(0).permutation(len(y)) % folds
+    fold_of = shuffled_folds(len(y), folds)
     predictions = np.empty((len(h), len(y)))
     for fold in range(folds):
         kept = fold_of != fold

@@ -10,7 +10,8 @@ import numpy as np
 
 from kreg_sim.arrays import Floats
 from kreg_sim.smoothing.local_polynomial import LocalPolynomial
-from kreg_sim.smoothing.rules.criteria import centred_and_sorted, rounding_floor, scores
+from kreg_sim.smoothing.rules import fold_count
+from kreg_sim.smoothing.rules.criteria import centred_and_sorted, rounding_floor, scores, shuffled_folds
 from kreg_sim.smoothing.rules.search import Choice, best_position, lowest_bandwidth, typical_spacing
 from kreg_sim.smoothing.smoothed import Samples
 
@@ -61,13 +62,9 @@ def choose_with_degree(rule: str, mean: LocalPolynomial, x: Floats, y: Floats, m
     x, y, mass = centred_and_sorted(rule, x, y, mass)
     found = _rivals(rule, mean, x, y, mass)
     errors = [rival.error * (1 + 2 * rival.narrow / n) for rival in found]
-    if n <= _SMALL and int(np.argmin(errors)) != len(found) - 1 and n > 2 * _fewest_rows(rule):
+    if n <= _SMALL and int(np.argmin(errors)) != len(found) - 1 and n > 2 * (fold_count(rule) or _FOLDS):
         errors = _errors_on_unseen_rows(rule, mean, x, y, mass)
     return found[int(np.argmin(errors))]
-
-
-def _fewest_rows(rule: str) -> int:
-    return int(rule.removesuffix("-fold")) if rule.endswith("-fold") else _FOLDS
 
 
 def _rivals(rule: str, mean: LocalPolynomial, x: Floats, y: Floats, mass: Floats | None) -> list[ColumnBandwidths]:
@@ -78,7 +75,7 @@ def _rivals(rule: str, mean: LocalPolynomial, x: Floats, y: Floats, mass: Floats
 
 
 def _errors_on_unseen_rows(rule: str, mean: LocalPolynomial, x: Floats, y: Floats, mass: Floats | None) -> list[float]:
-    fold_of, errors = np.random.default_rng(0).permutation(len(y)) % _FOLDS, np.empty((3, len(y)))
+    fold_of, errors = shuffled_folds(len(y), _FOLDS), np.empty((3, len(y)))
     for fold in range(_FOLDS):
         seen = fold_of != fold
         seen_mass = None if mass is None else mass[seen]

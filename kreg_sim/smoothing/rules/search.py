@@ -107,6 +107,11 @@ def minimise(criterion: Callable[[Floats], Floats], kernel: Kernel, x: Floats, f
         vertex, _ = parabola_minimum(np.log(tried[best - 1 : best + 2]), scores[best - 1 : best + 2])
         also_try(np.exp([vertex]))
         best = best_position(scores, floor)
+    return choice_at(tried, scores, best)
+
+
+def choice_at(tried: Floats, scores: Floats, best: int) -> Choice:
+    """The value at this position, and whether the search could have gone further."""
     usable = np.isfinite(scores) | (np.arange(len(scores)) == best)
     limit = "upper" if best == len(tried) - 1 else "lower" if not usable[:best].any() else None
     return Choice(float(tried[best]), limit, tried[usable], scores[usable])
