@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from math import inf, pi, sqrt
+from math import e, inf, pi, sqrt
 from typing import Any, Literal
 
 import numpy as np
@@ -77,7 +77,7 @@ def sine(p: int, design: Design, frequency: float) -> Truth:
 
 @_built_in
 def exponential(p: int, design: Design) -> Truth:
-    return Truth(_across_axes(np.exp), np.e, additive=True)
+    return Truth(_across_axes(np.exp), e, additive=True)
 
 
 @_built_in
@@ -93,7 +93,7 @@ def bowl(p: int, design: Design) -> Truth:
 @_built_in
 def bump(p: int, design: Design, sharpness: float) -> Truth:
     require(sharpness > 0, "truth.bump.sharpness", "positive", sharpness)
-    return Truth(lambda x: np.exp(-sharpness * _squared_radius(x)), sqrt(2 * sharpness / np.e), additive=p == 1)
+    return Truth(lambda x: np.exp(-sharpness * _squared_radius(x)), sqrt(2 * sharpness / e), additive=p == 1)
 
 
 @_built_in
