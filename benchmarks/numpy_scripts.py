@@ -7,10 +7,8 @@ from scipy.optimize import minimize_scalar
 from scipy.spatial.distance import cdist
 
 from kreg_sim.config.build import build_study
-from kreg_sim.simulation import parts
-from kreg_sim.simulation.blocks import plan_blocks
 from kreg_sim.simulation.draws import DESIGN, FRESH_NOISE, NOISE
-from kreg_sim.simulation.jobs import Job
+from kreg_sim.simulation.planning import plan_blocks
 from kreg_sim.simulation.sets import set_of
 
 EXPONENTS = {"epanechnikov": 1, "biweight": 2, "triweight": 3, "triangular": 1, "tricube": 3}
@@ -144,21 +142,25 @@ def study_script(keys):
     """A function of the number of replicates that gives the mse of each tuning, on the study's own draws."""
     study = build_study(None, keys)
     cell, tunings = study.cells[0], np.array([cell.tuning for cell in study.cells])
-    design, noise = parts.design_of(cell.design), parts.noise_of(cell.noise)
-    truth = parts.truth_of(cell.truth, cell.design, cell.p).function
-    job = Job.of(plan_blocks(study)[0], study)
-    streams = job.streams
+    design, noise = cell.design.part, cell.noise.part
+    truth = cell.true_function.function
+    block = plan_blocks(study)[0]
+    streams = block.streams
     kernel = cell.kernel and (cell.kernel.function or cell.kernel.name)
     polynomials = Polynomials(cell.p, {"local_linear": 1, "local_quadratic": 2}.get(cell.estimator.name, 0))
     sampled = study.sample_noise or cell.selector
 
     def run(replicates):
         """The script measures the averages alone, and makes no pointwise table."""
-        errors, squares, spreads, tests = np.zeros((4, len(tunings), job.drawn_points or 1))
+        errors, squares, spreads, tests = np.zeros((4, len(tunings), block.drawn_points or 1))
         averages, current = [], None
         for replicate in range(replicates):
             if current != (current := set_of(replicate).number):
-                queries, weights = job.region.draw(streams.for_points(current))
+                queries, weights = (
+                    block.region.draw(streams.for_points(current))
+                    if block.region
+                    else (block.shared_points, np.ones(1))
+                )
                 target = truth(queries)
             x = design.draw(streams.generator(replicate, DESIGN), cell.n, cell.p)
             y = truth(x) + (cell.sigma * noise.draw(streams.generator(replicate, NOISE), x) if sampled else 0)

@@ -5,6 +5,7 @@ defaults:
   - noise: gaussian
   - estimator: nw
   - kernel: gaussian
+  - measure: null
   - _self_
 
 sigma: 0.5  # the noise's standard deviation
@@ -17,6 +18,7 @@ queries: 200  # how many fresh points each set of replicates draws for an averag
 replicates: 200  # for each cell
 seed: 0  # the one seed
 sample_noise: false  # true draws the noise even where it can be integrated out
+route: fast  # textbook fits with the plain formulas of kreg_sim/smoothing/textbook.py, to step through
 precision: null  # add replicates until the relative standard error of mse is this small
 max_replicates: 100000  # the most that precision may ask for
 target_mse: 0.05  # the error that required_n.csv asks each method to reach

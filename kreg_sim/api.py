@@ -8,22 +8,21 @@ from typing import Any
 
 import pandas as pd
 
-from kreg_sim.analysis.findings import DERIVED
 from kreg_sim.config.build import build_study
 from kreg_sim.config.own_code import Loader
 from kreg_sim.continuation import simulate_into
 from kreg_sim.errors import InputError
 from kreg_sim.folder import Folder, new_about
 from kreg_sim.result import Result
-from kreg_sim.simulation.blocks import members_of, plan_blocks
+from kreg_sim.simulation.blocks import Block
 from kreg_sim.simulation.draws import replicate_columns
 from kreg_sim.simulation.fingerprints import fingerprints_of
-from kreg_sim.simulation.jobs import Job
+from kreg_sim.simulation.planning import members_of, plan_blocks
 from kreg_sim.simulation.preflight import estimate, try_own_functions, with_possible_jobs
 from kreg_sim.simulation.runner import Progress, simulate_study
 from kreg_sim.simulation.stores import MemoryStore, Store
-from kreg_sim.simulation.study import Study
 from kreg_sim.simulation.workers import workers_for
+from kreg_sim.study import Study
 
 REPEAT = "kreg-sim run config.yaml"
 
@@ -50,29 +49,28 @@ def run_study(
     study: Study, out: Callable[[], Path] | None, command: str = REPEAT, progress: Progress | None = None
 ) -> Result:
     """`out` is asked for the folder only once the input has passed every test."""
-    jobs = [Job.of(block, study) for block in plan_blocks(study)]
-    estimate(study, jobs, in_memory=out is None)
-    try_own_functions(study, jobs)
+    blocks = plan_blocks(study)
+    estimate(study, blocks, in_memory=out is None)
+    try_own_functions(study, blocks)
     study, about = with_possible_jobs(study), new_about(command)
     with workers_for(study.cluster) as workers:
 
-        def simulate(jobs: list[Job], store: Store) -> None:
+        def simulate(blocks: list[Block], store: Store) -> None:
             started = time.perf_counter()
-            simulate_study(study, jobs, store, workers, progress)
+            simulate_study(study, blocks, store, workers, progress)
             workers.stop()
             about["seconds"] = {"simulation": round(time.perf_counter() - started, 3)}
 
         if out is None:
-            simulate(jobs, store := MemoryStore())
-            # All of these call a user's function, which may have changed by the time that they are asked for.
+            simulate(blocks, store := MemoryStore())
             study = replace(study, fingerprints=fingerprints_of(study))
-            result = Result.of_blocks(study, [job.block for job in jobs], store, about)
-            if any(cell.truth.is_own for cell in study.cells):
-                _ = result.rates, result.required_n
+            result = Result.of_blocks(study, blocks, store, about)
+            if any(option.is_own for option in study.options):
+                result.settle()
             return result
         study, folder = replace(study, fingerprints=fingerprints_of(study)), Folder(out())
         with folder.locked():
-            blocks = simulate_into(folder, study, jobs, about, workers, simulate)
+            blocks = simulate_into(folder, study, blocks, about, workers, simulate)
             result = Result.of_blocks(study, blocks, folder.store, about)
             result.finish(folder)
             result.pointwise_numbers = folder.pointwise_reader()
@@ -80,15 +78,16 @@ def run_study(
 
 
 def load(path: str | Path) -> Result:
-    """The result saved in a folder, or as much as is finished of a run that was stopped. It runs no code."""
+    """The result saved in a folder, or as much as is finished of a run that was stopped. It runs no code of
+    yours. The theory, verdicts and comparisons are derived anew from the saved measurements."""
     folder = Folder(path)
     about = folder.read_about()
     if about["status"] == "running" and not folder.has_plan():
         raise InputError(f"{folder.path} holds no results yet")
     study, blocks = folder.read_plan()
     if about["status"] == "complete":
-        result = Result(study, folder.read_measurements(study), folder.pointwise_reader(), about, blocks, folder.store)
-        vars(result).update({name: folder.read_table(name) for name in DERIVED})
+        measured = folder.read_measurements(study)
+        result = Result(study, measured, folder.pointwise_reader(), about, blocks=blocks, store=folder.store)
     else:
         usable = [block for block in blocks if (saved := folder.store.get(block)) and (saved.count > 1 or block.fixed)]
         positions = sorted(position for members in members_of(study, usable) for position in members.positions)

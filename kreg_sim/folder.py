@@ -29,14 +29,14 @@ from kreg_sim.reporting.exports import csv_text
 from kreg_sim.simulation.blocks import Block
 from kreg_sim.simulation.codec import decode_plan, encode_plan
 from kreg_sim.simulation.stores import FolderStore
-from kreg_sim.simulation.study import Study
+from kreg_sim.study import Study
 
 FORMAT = 2
 _LOCK = ".kreg-sim.lock"
 # What a folder may hold and still count as empty.
 LITTER = {_LOCK, f"run.json{PARTIAL}", ".DS_Store", "Thumbs.db", "desktop.ini"}
 _POINTWISE = "pointwise.parquet"
-_MEASURED = ("summary", "failures", "choices", "curves")
+_MEASURED = ("summary", "failures", "choices", "curves", "laws")
 _ALWAYS_WRITTEN = ("summary", "rates", "best")
 _DAMAGE = (OSError, ValueError, KeyError, TypeError, IndexError, AttributeError, EOFError, BadZipFile)
 
@@ -102,8 +102,15 @@ class Folder:
         ledger = Ledger(self.path, self.data / "written.txt")
         if self.is_of_format_1 and not ledger.record.exists():
             figures = [name for name in self.read_about().get("figures", []) if Path(name).parent == Path("figures")]
-            ledger.adopt(["report.html", *figures])
+            ledger.adopt(
+                ["report.html", *figures, *filter(self._is_as_saved, ("summary.csv", *(f"{n}.csv" for n in DERIVED)))]
+            )
         return ledger
+
+    def _is_as_saved(self, name: str) -> bool:
+        """Format 1 kept a copy of each table, which shows whether its CSV file has been edited."""
+        path = self.path / name
+        return path.is_file() and path.read_bytes() == csv_text(self.read_table(path.stem)).encode()
 
     @contextmanager
     def _reading(self, name: str) -> Iterator[Path]:
@@ -186,29 +193,26 @@ class Folder:
 
     def write_tables(self, findings: Findings) -> str:
         """Returns the name that the pointwise table got."""
-        summary = findings.measurements.summary
-        tables = {name: getattr(findings.measurements, name) for name in _MEASURED} | {
-            name: getattr(findings, name) for name in DERIVED
-        }
-        for name, table in tables.items():
+        measurements = findings.measurements
+        for name in _MEASURED:
             with replacing(self.data / f"{name}.parquet") as path:
-                table.to_parquet(path, index=False, write_page_checksum=True)
+                getattr(measurements, name).to_parquet(path, index=False, write_page_checksum=True)
         with replacing(self.data / "estimates.npz") as path, path.open("wb") as file:
-            np.savez_compressed(
-                file, estimates=findings.measurements.estimates, paired_mse=findings.measurements.paired_mse
-            )
-        readable = {"summary": findings.marked(summary)} | {
-            name: getattr(findings, name) for name in (*DERIVED, "failures", "skipped")
-        }
+            np.savez_compressed(file, estimates=measurements.estimates, paired_mse=measurements.paired_mse)
+        self.write_csv_files(findings)
+        return self._write_pointwise(findings)
+
+    def write_csv_files(self, findings: Findings) -> None:
+        readable = {name: getattr(findings, name) for name in (*DERIVED, "failures", "skipped")}
+        readable["summary"] = findings.marked(findings.cell_table)
         for name, table in readable.items():
             if len(table) or name in _ALWAYS_WRITTEN:
                 self.ledger.write(f"{name}.csv", csv_text(table).encode())
             else:
                 self.ledger.remove(f"{name}.csv")
-        return self._write_pointwise(findings)
 
     def _write_pointwise(self, findings: Findings) -> str:
-        summary = findings.measurements.summary
+        summary = findings.cell_table
         with self.ledger.draft(_POINTWISE) as path:
             pieces = (
                 pa.Table.from_pandas(findings.marked(labelled(piece, summary)), preserve_index=False)
@@ -236,14 +240,14 @@ class Folder:
             return pq.ParquetFile(path, page_checksum_verification=True).read().to_pandas()
 
     def read_measurements(self, study: Study) -> Measurements:
-        tables = {name: self.read_table(name) for name in _MEASURED}
+        tables = {name: self.read_table(name) for name in _MEASURED if name != "laws" or not self.is_of_format_1}
         summary = tables["summary"]
         if len(study.cells) != len(summary):
             raise InputError(f"{self.path} is damaged: its tables and data/plan.json have different cells")
         name = "data/left_out.npz" if self.is_of_format_1 else "data/estimates.npz"
         with self._reading(name) as path, np.load(path, allow_pickle=False) as file:
             if self.is_of_format_1:
-                return migrations.measurements_from_1(study, tables, file["left_out"], file["paired_mse"])
+                return migrations.measurements_from_1(tables, file["left_out"], file["paired_mse"])
             return Measurements(estimates=file["estimates"], paired_mse=file["paired_mse"], **tables)
 
     def pointwise_reader(self) -> Callable[[], Iterator[pd.DataFrame]]:

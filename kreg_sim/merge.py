@@ -8,19 +8,17 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from kreg_sim.analysis.tables import Measurements, key_columns, label_frame
+from kreg_sim.analysis.tables import Measurements, key_columns, key_frame
 from kreg_sim.config.documents import parse_yaml, yaml_text
-from kreg_sim.config.layers import SWEPT
 from kreg_sim.continuation import what_changed
 from kreg_sim.errors import InputError
 from kreg_sim.folder import new_about
 from kreg_sim.result import Result
 from kreg_sim.simulation.extension import WHAT_TO_DO, check_same_experiment
-from kreg_sim.simulation.jobs import Job
 from kreg_sim.simulation.probes import changed_block
 from kreg_sim.simulation.stores import MemoryStore
-from kreg_sim.simulation.study import Cell
 from kreg_sim.simulation.workers import workers_for
+from kreg_sim.study import SWEPT, Cell
 
 
 def merge(results: Sequence[Result], command: str) -> Result:
@@ -30,7 +28,7 @@ def merge(results: Sequence[Result], command: str) -> Result:
     about |= {key: results[0].about.get(key) for key in ("code", "versions")}  # Those that made the numbers.
     cells = [cell for result in results for cell in result.study.cells]
     starts = np.cumsum([0, *(len(result.study.cells) for result in results)])[:-1]
-    summary = pd.concat([result.measurements.summary for result in results], ignore_index=True)
+    summary = pd.concat([result.measured.summary for result in results], ignore_index=True)
     replicates, chosen = summary["replicates"].to_numpy(), dict[Cell, int]()
     for row, cell in enumerate(cells):
         if replicates[row] > replicates[chosen.setdefault(cell.identity(), row)]:
@@ -45,7 +43,7 @@ def merge(results: Sequence[Result], command: str) -> Result:
 
     def joined(name: str) -> pd.DataFrame:
         return pd.concat(
-            [kept(getattr(r.measurements, name), s) for r, s in zip(results, starts, strict=True)], ignore_index=True
+            [kept(getattr(r.measured, name), s) for r, s in zip(results, starts, strict=True)], ignore_index=True
         )
 
     def pointwise() -> Iterator[pd.DataFrame]:
@@ -56,12 +54,17 @@ def merge(results: Sequence[Result], command: str) -> Result:
                 yield kept(piece, start).reindex(columns=["cell", "query", *axes, *rest])
 
     summary = summary.iloc[rows].reset_index(drop=True)
-    keys = label_frame([cells[row].labels() for row in rows]).assign(bandwidth=summary["bandwidth"], k=summary["k"])
+    keys = key_frame([cells[row] for row in rows], np.concatenate([result.tuning_values for result in results])[rows])
     measurements = Measurements(
         pd.concat([keys, summary.drop(columns=[*key_columns(summary), "precise"], errors="ignore")], axis=1),
-        np.concatenate([result.measurements.estimates for result in results])[rows],
-        np.concatenate([result.measurements.paired_mse for result in results])[rows],
-        *map(joined, ("failures", "choices", "curves")),
+        np.concatenate([result.measured.estimates for result in results])[rows],
+        np.concatenate([result.measured.paired_mse for result in results])[rows],
+        joined("failures"),
+        joined("choices"),
+        joined("curves"),
+        pd.concat([r.measured.laws.reindex(r.measured.summary.index) for r in results])
+        .iloc[rows]
+        .reset_index(drop=True),
     )
     studies = [result.study for result in results]
     checks = {repr(check): check for study in studies for check in study.checks}
@@ -81,7 +84,7 @@ def merge(results: Sequence[Result], command: str) -> Result:
         about["merged_unfinished"] = True
     if notes := [f"{result.folder}: {note}" for result in results for note in result.about.get("notes", [])]:
         about["notes"] = notes
-    return Result(study, measurements, pointwise, about, [], MemoryStore())
+    return Result(study, measurements, pointwise, about, blocks=[], store=MemoryStore())
 
 
 def _check_mergeable(results: Sequence[Result], about: dict[str, Any]) -> None:
@@ -106,8 +109,7 @@ def _is_confirmed(result: Result, about: dict[str, Any]) -> bool:
     """Whether all of it could be probed. What can be must come out as it was saved."""
     built_in = [block for block in result.blocks if not block.has_own_parts and result.store.get(block)]
     with workers_for(None) as workers:
-        jobs = [Job.of(block, result.study) for block in built_in]
-        if block := changed_block(result.study, jobs, result.store, workers):
+        if block := changed_block(result.study, built_in, result.store, workers):
             raise InputError(f"in {result.folder}, {what_changed(block, result.about, about)}; {WHAT_TO_DO}")
     return len(built_in) == len(result.blocks) > 0
 
@@ -117,5 +119,7 @@ def _merged_config(configs: list[str]) -> str:
     merged = {key: value for key, value in documents[0].items() if key not in SWEPT}
     merged["replicates"] = max(document["replicates"] for document in documents)
     merged["checks"] = [check for document in documents for check in document["checks"]]
-    merged["grids"] = [grid for d in documents for grid in d.get("grids") or [{key: d[key] for key in SWEPT}]]
+    merged["grids"] = [
+        grid for d in documents for grid in d.get("grids") or [{key: d[key] for key in SWEPT if key in d}]
+    ]
     return yaml_text(merged)

@@ -1,36 +1,32 @@
 """Reading folders of format version 1, whose averages were over one fixed set of points."""
 
+import re
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from kreg_sim.analysis.tables import Measurements, tail_risks
+from kreg_sim.analysis.tables import Measurements
 from kreg_sim.arrays import Floats
 from kreg_sim.simulation.blocks import Block
 from kreg_sim.simulation.decomposition import QUANTITIES
 from kreg_sim.simulation.jackknife import GROUPS, widening
 from kreg_sim.simulation.moments import Moments
 from kreg_sim.simulation.stores import FolderStore, decode_failures
-from kreg_sim.simulation.study import Study
 from kreg_sim.simulation.tally import Pointwise, Tally
 
 
 def plan_from_1(plan: dict[str, Any]) -> dict[str, Any]:
-    added = {"asks_required_n": False, "unused_keys": [], "fingerprints": {}, "fixed_points": True}
-    return plan | {"study": plan["study"] | added}
+    return plan | {"study": plan["study"] | {"fixed_points": True}}
 
 
-def measurements_from_1(
-    study: Study, tables: dict[str, pd.DataFrame], left_out: Floats, paired_mse: Floats
-) -> Measurements:
+def measurements_from_1(tables: dict[str, pd.DataFrame], left_out: Floats, paired_mse: Floats) -> Measurements:
     summary = tables["summary"]
     replicates = summary["replicates"].to_numpy()
-    summary = summary.assign(tail_risk=tail_risks(study, summary))
     return Measurements(
         estimates=_estimates(summary[list(QUANTITIES)].to_numpy(), left_out, replicates),
         paired_mse=_estimates(paired_mse[:, 0], paired_mse[:, 1:], replicates),
-        **tables | {"summary": summary},
+        **tables,
     )
 
 
@@ -45,6 +41,11 @@ def _estimates(values: Floats, left_out: Floats, replicates: Floats) -> Floats:
 
 class StoreOf1(FolderStore):
     """A block held sums of powers of d and e, which are m and v less their values in the first replicate."""
+
+    def spelling(self, block: Block) -> str:
+        """From which the block's file got its name."""
+        text = re.sub(r"Option\(group='\w+', ", "Option(", repr(block)).removesuffix(", measures=())") + ")"
+        return text.replace(", responses=(", ", signals=(").replace("Response(truth=", "Signal(truth=")
 
     def decode(self, block: Block, arrays: dict[str, Any]) -> Tally:
         count, moments = int(arrays["count"]), _moments(arrays)

@@ -14,7 +14,15 @@ _LIBRARIES = tuple(
     str(Path(folder) / "_")[:-1]  # With a final separator, so that a folder does not claim its namesakes.
     for folder in (sysconfig.get_path("stdlib"), *site.getsitepackages(), site.getusersitepackages(), str(_PACKAGE))
 )
-_COMPUTING = ("compiled.py", "scenarios/*.py", "simulation/*.py", "smoothing/**/*.py")
+_COMPUTING = (
+    "compiled.py",
+    "study.py",
+    "measures/*.py",
+    "methods/*.py",
+    "scenarios/*.py",
+    "simulation/*.py",
+    "smoothing/**/*.py",
+)
 
 
 def is_own_file(file: str | None) -> bool:

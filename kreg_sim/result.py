@@ -1,7 +1,7 @@
 """What `run` and `load` return."""
 
 import time
-from collections.abc import Callable, Iterator
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from kreg_sim.analysis.findings import DERIVED, Findings
-from kreg_sim.analysis.tables import Measurements, measure, pointwise_numbers
+from kreg_sim.analysis.tables import measure, pointwise_numbers
 from kreg_sim.errors import InputError, unknown
 from kreg_sim.folder import FORMAT, Folder
 from kreg_sim.reporting import exports
@@ -18,7 +18,7 @@ from kreg_sim.simulation.blocks import Block
 from kreg_sim.simulation.draws import replicate_columns
 from kreg_sim.simulation.extension import check_same_experiment
 from kreg_sim.simulation.stores import Store
-from kreg_sim.simulation.study import Study
+from kreg_sim.study import Study
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -35,24 +35,22 @@ class Result(Findings):
     0.05
     """
 
-    def __init__(
-        self,
-        study: Study,
-        measurements: Measurements,
-        pointwise_numbers: Callable[[], Iterator[pd.DataFrame]],
-        about: dict[str, Any],
-        blocks: list[Block],
-        store: Store,
-    ) -> None:
-        super().__init__(study, measurements, pointwise_numbers, about)
+    folder: Path | None = None  # where it was saved, or loaded from
+
+    def __init__(self, *findings: Any, blocks: list[Block], store: Store) -> None:
+        super().__init__(*findings)
         self.blocks, self.store = blocks, store
-        self.folder: Path | None = None
 
     @classmethod
     def of_blocks(cls, study: Study, blocks: list[Block], store: Store, about: dict[str, Any]) -> "Result":
-        return cls(
-            study, measure(study, blocks, store), partial(pointwise_numbers, study, blocks, store), about, blocks, store
-        )
+        blocks = [replace(block) for block in blocks]  # Without what each has cached for simulating.
+        pointwise = partial(pointwise_numbers, study, blocks, store)
+        return cls(study, measure(study, blocks, store), pointwise, about, blocks=blocks, store=store)
+
+    def settle(self) -> None:
+        """Do now all that calls a user's function, which may have changed by the time that a table is asked for."""
+        _ = self.measurements
+        self.pointwise_numbers = list(self.pointwise_numbers()).__iter__
 
     def plot(self, kind: str | None = None, page: int = 1) -> "Figure":
         """One of `plot_kinds()`, by default the first, as a matplotlib figure to restyle or save."""
@@ -98,11 +96,13 @@ class Result(Findings):
             check_same_experiment(saved, self.study)
             if unfinished:
                 folder.write_tables(self)
+            else:
+                folder.write_csv_files(self)
             self.write_report(folder)
         return folder.path
 
     def _has_the_numbers_of(self, folder: Folder) -> bool:
-        saved, ours = folder.read_table("summary")["mse"], self.measurements.summary["mse"]
+        saved, ours = folder.read_table("summary")["mse"], self.measured.summary["mse"]
         return len(saved) == len(ours) and np.allclose(saved, ours, rtol=1e-7, atol=1e-20, equal_nan=True)
 
     def finish(self, folder: Folder) -> None:

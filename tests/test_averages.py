@@ -12,8 +12,7 @@ from scipy import stats
 import kreg_sim
 from kreg_sim.scenarios.designs import Correlated
 from kreg_sim.scenarios.places import Domain
-from kreg_sim.simulation.blocks import plan_blocks
-from kreg_sim.simulation.jobs import Job
+from kreg_sim.simulation.planning import plan_blocks
 from kreg_sim.simulation.sets import set_of, sets_between
 
 ERRORS = ["bias2", "variance", "mse"]
@@ -197,9 +196,9 @@ def test_sets_cover_the_replicates_once_and_have_two_members(start, count):
 @pytest.mark.parametrize("replicates", [7, 45, 70])
 def test_an_average_equals_a_loop_over_its_sets(replicates):
     result = kreg_sim.run(n=40, sigma=0.3, bandwidth=0.1, queries=6, replicates=replicates)
-    job, sizes, rows = Job.of(plan_blocks(result.study)[0], result.study), [], []
+    block, sizes, rows = plan_blocks(result.study)[0], [], []
     for number, members in sets_between(0, replicates):
-        at, point_weights = job.region.draw(job.streams.for_points(number))
+        at, point_weights = block.region.draw(block.streams.for_points(number))
         samples = [result.data(0, replicate) for replicate in members]
         weights = np.array([[smoother_weights(d[["x1"]].to_numpy(), x, 0.1) for x in at] for d in samples])
         m = np.einsum("rqi,ri->rq", weights, [d["truth"] for d in samples]) - np.sin(2 * np.pi * at[:, 0])

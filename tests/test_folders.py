@@ -24,11 +24,11 @@ def interrupted(monkeypatch):
     def run(after, **keys):
         simulate, done = workers.simulate, []
 
-        def counting(job, start, stop):
+        def counting(block, start, stop):
             if len(done) == after:
                 raise KeyboardInterrupt
             done.extend([stop] if stop > 1 else [])
-            return simulate(job, start, stop)
+            return simulate(block, start, stop)
 
         with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
             patch.setattr(workers, "simulate", counting)
@@ -106,7 +106,7 @@ def test_an_interrupted_extension_goes_on_where_it_stopped(cli, interrupted, mon
     kreg_sim.run(**SMALL, out="out")
     interrupted(1, n=[60, 70, 80])
     simulate, sizes = workers.simulate, []
-    monkeypatch.setattr(workers, "simulate", lambda job, a, b: sizes.append((job.block.n, b)) or simulate(job, a, b))
+    monkeypatch.setattr(workers, "simulate", lambda block, a, b: sizes.append((block.n, b)) or simulate(block, a, b))
     assert set(kreg_sim.run(**SMALL | {"n": [60, 70, 80]}, out="out").summary["n"]) == {60, 70, 80}
     assert [n for n, stop in sizes if stop > 1] == [80] and not Path("out/data/extension").exists()
 

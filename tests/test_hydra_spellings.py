@@ -93,3 +93,55 @@ def test_the_shell_completes(line, offered, tmp_path):
     asked |= {"COMP_LINE": line, "COMP_POINT": str(len(line))}
     subprocess.run([sys.executable, "-m", "kreg_sim"], env=os.environ | asked, cwd=tmp_path, check=True)
     assert answer.read_text().split() == offered
+
+
+def config_of(cli, *words):
+    status, out, err = cli("run", *words, "--cfg")
+    assert status == 0, err
+    return out
+
+
+@pytest.mark.parametrize(
+    ("defaults", "words"),
+    [
+        ("[curse]", ["curse", "n=77"]),
+        ("[config, {experiment: curse}, _self_]", ["curse", "n=77"]),
+        ("[_self_, curse]", ["curse"]),
+        ("[{override /truth: cone}, {kernel: [box, gaussian]}]", ["truth=cone", "kernel=box,gaussian", "n=77"]),
+        ("[curse, {override /truth: sine}]", ["curse", "truth=sine", "n=77"]),
+        ("[common/base]", ["truth=sine", "truth.frequency=3", "sigma=0.2", "bandwidth=0.2", "p=2", "n=77"]),
+        ("[common/base.yaml, {truth: cone}]", ["truth=cone", "sigma=0.2", "bandwidth=0.2", "p=2", "n=77"]),
+    ],
+)
+def test_a_defaults_list_composes_studies_and_options(cli, defaults, words):
+    Path("studies/common").mkdir(parents=True)
+    Path("studies/common/base.yaml").write_text("defaults: [deeper]\ntruth.frequency: 3\nsigma: 0.2\nn: 5")
+    Path("studies/common/deeper.yaml").write_text("sigma: 0.9\np: 2\nbandwidth: ${sigma}")
+    Path("studies/mine.yaml").write_text(f"# @package _global_\ndefaults: {defaults}\nn: 77\n")
+    assert config_of(cli, "studies/mine.yaml") == config_of(cli, *words)
+
+
+def test_a_later_study_overrides_the_grids_of_an_earlier_one(cli):
+    Path("curse.yaml").write_text("defaults: [curse]\nestimator: linear\np: 2")
+    assert config_of(cli, "curse.yaml", "n=50") == config_of(cli, "curse", "estimator=linear", "p=2", "n=50")
+
+
+@pytest.mark.parametrize(
+    ("defaults", "message"),
+    [
+        ("[other]", "lead back to it"),
+        ("[curs]", "did you mean 'curse'"),
+        ("[{kernal: box}]", "did you mean 'kernel'"),
+        ("[{kernel: bx}]", "did you mean 'box'"),
+        ("[{override hydra/launcher: joblib}]", "jobs=NUMBER"),
+        ("curse", "defaults must be a list"),
+        ("[_self_, _self_]", "one _self_"),
+        ("[3]", "an entry of defaults"),
+        ("['${oc.env:HOME}']", "cannot read the environment"),
+    ],
+)
+def test_a_bad_defaults_list_gets_one_line(cli, defaults, message):
+    Path("mine.yaml").write_text(f"defaults: {defaults}")
+    Path("other.yaml").write_text("defaults: [mine]")
+    status, _, err = cli("run", "mine.yaml")
+    assert (status, len(err.splitlines())) == (2, 1) and message in err

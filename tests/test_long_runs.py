@@ -18,7 +18,7 @@ from brute_force import widening
 
 import kreg_sim
 from kreg_sim import InputError
-from kreg_sim.analysis.comparisons import comparison_table
+from kreg_sim.analysis import laws
 from kreg_sim.folder import Folder
 from kreg_sim.simulation import runner, workers
 
@@ -90,10 +90,10 @@ def tasks(monkeypatch):
     """The (n, tunings, start, stop) that get simulated."""
     calls, simulate = [], workers.simulate
 
-    def noting(job, start, stop):
+    def noting(block, start, stop):
         if stop > 1:  # Not the probe of saved work.
-            calls.append((job.block.n, job.block.tunings, start, stop))
-        return simulate(job, start, stop)
+            calls.append((block.n, block.tunings, start, stop))
+        return simulate(block, start, stop)
 
     monkeypatch.setattr(workers, "simulate", noting)
     return calls
@@ -162,10 +162,10 @@ def test_a_full_disk_at_any_write_can_be_resumed(cli, monkeypatch, writes):
 def test_an_interrupt_keeps_part_of_a_block(tmp_path, monkeypatch, tasks):
     keys, simulate = SMALL | {"truth": lambda x: x[:, 0], "replicates": 4000, "jobs": 1}, workers.simulate
 
-    def interrupting(job, start, stop):
+    def interrupting(block, start, stop):
         if start > 1500:
             raise KeyboardInterrupt
-        return simulate(job, start, stop)
+        return simulate(block, start, stop)
 
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
         patch.setattr(workers, "simulate", interrupting)
@@ -244,7 +244,7 @@ def test_precision_adds_replicates_where_they_are_needed(tmp_path):
     result = kreg_sim.run(**keys, jobs=1)
     summary = result.summary
     # It stops at the first count at which a run of that length is precise.
-    counts = runner.ladder(result.study, result.blocks[0])
+    counts = runner.stops(result.study, result.blocks[0])
     shorter = (kreg_sim.run(**SMALL | {"n": 1000, "at": 0.25, "replicates": count}).summary for count in counts)
     enough = next(run["replicates"][0] for run in shorter if (run["mse_se"] <= 0.01 * run["mse"]).all())
     assert summary.groupby("n")["replicates"].max().to_dict() == {30: 1000, 1000: enough} and 40 < enough < 1000
@@ -320,18 +320,37 @@ def test_an_unreachable_scheduler_is_named(cli):
 def test_a_format_1_folder_opens_whole(tmp_path):
     folder = shutil.copytree(FORMAT_1, tmp_path / "old")
     result = kreg_sim.load(folder)
-    for name in ("summary", "rates", "best", "selection"):
+    # The theory is derived anew, and so are the errors of all that is derived.
+    for name, renewed in (("summary", "theory"), ("best", "theory|best_.*_se"), ("selection", "(loss|ratio)_se")):
         written = pd.read_csv(folder / f"{name}.csv").select_dtypes("number").dropna(axis=1, how="all")
+        written = written.drop(columns=written.filter(regex=renewed).columns)
         pd.testing.assert_frame_equal(getattr(result, name)[written.columns], written, check_dtype=False)
     assert result.pointwise.groupby("cell")["mse"].mean().to_numpy() == pytest.approx(result.summary["mse"])
     assert result.plot().numbers()["y"].notna().any()
     assert "averages used 3 fixed points" in result.warnings[0]
-    # Tables that are made anew, as in merging, have the errors that were saved.
-    redone = comparison_table(result.study, result.measurements, result.bests)["difference_se"].to_numpy()
-    assert redone == pytest.approx(result.comparisons["difference_se"] * widening(np.full(4, 0.25)))
+    saved = pd.read_csv(folder / "comparisons.csv")["difference_se"]
+    assert result.comparisons["difference_se"].to_numpy() == pytest.approx(saved * widening(np.full(4, 0.25)))
+    assert len(result.rates) >= len(pd.read_csv(folder / "rates.csv"))
     copy = kreg_sim.load(result.save(tmp_path / "copy"))
     assert_close(copy, result)
     assert copy.warnings == result.warnings
+
+
+def test_report_brings_todays_analysis_to_an_old_folder_and_keeps_an_edited_table(cli):
+    shutil.copytree(FORMAT_1, "old")
+    Path("old/best.csv").write_text("mine")
+    measured = contents("old/data")
+    assert "note" not in pd.read_csv("old/comparisons.csv")
+    assert cli("report", "old")[0] == 0
+    assert "note" in pd.read_csv("old/comparisons.csv") and Path("old/best.csv").read_text() == "mine"
+    assert measured.items() <= contents("old/data").items()
+
+
+def test_a_loaded_result_follows_a_changed_theory(cli, monkeypatch):
+    assert cli("run", "bias_rates", "checks=[]", "replicates=64", "figures=false", "--out", "a")[0] == 0
+    before = kreg_sim.load("a").rates["expected"]
+    monkeypatch.setattr(laws, "variance_slope", lambda *_: -7.0)
+    assert (kreg_sim.load("a").rates["expected"] == -7).sum() == (before == -1).sum() == 3
 
 
 def test_an_unfinished_format_1_folder_is_rebuilt_from_its_blocks(tmp_path):

@@ -12,7 +12,7 @@ from sklearn.ensemble import RandomForestRegressor
 from sklearn.linear_model import LinearRegression
 
 import kreg_sim
-from kreg_sim.simulation import jobs, replicates
+from kreg_sim.simulation import blocks, replicates
 
 ERRORS = ["bias2", "variance", "mse", "test_error"]
 
@@ -101,7 +101,7 @@ def test_adding_ten_to_the_truth_changes_nothing(estimator):
 
 @pytest.mark.parametrize("sample_noise", [False, True])
 def test_pointwise_tables_equal_a_loop_over_the_replicates_data(sample_noise, monkeypatch):
-    monkeypatch.setattr(jobs, "_TASK_SECONDS", 1e-3)  # Many tasks, so that merging is tested too.
+    monkeypatch.setattr(blocks, "_TASK_SECONDS", 1e-3)  # Many tasks, so that merging is tested too.
     keys = {
         "truth": "bowl",
         "p": 2,

@@ -5,10 +5,10 @@ from hypothesis import strategies as st
 from scipy.integrate import dblquad
 
 import kreg_sim
-from kreg_sim.analysis.equivalent_kernel import equivalent_kernel
 from kreg_sim.smoothing.kernel_constants import ball_volume, kernel_constants
 from kreg_sim.smoothing.kernels import KERNELS
 from kreg_sim.smoothing.local_polynomial import LocalPolynomial
+from kreg_sim.theory.equivalent_kernel import equivalent_kernel
 
 POINT = {"kernel": "epanechnikov", "n": 2000, "bandwidth": np.geomspace(0.02, 0.2, 10)}
 AVERAGE = {"kernel": "epanechnikov", "n": 1000, "bandwidth": np.geomspace(0.025, 0.2, 10)}

@@ -74,7 +74,7 @@ def test_five_swept_keys_are_faceted_and_paginated_never_averaged(sweep):
 
 
 def test_every_kind_is_legible(sweep):
-    rules = kreg_sim.run(n=60, bandwidth=["cv", "aicc", 0.03, 0.1], replicates=5, jobs=1)
+    rules = kreg_sim.run(n=60, bandwidth=["cv", "aicc", 0.03, 0.1], replicates=5, jobs=1, measure="absolute_error")
     shares = kreg_sim.run(
         truth={"interaction": {"share": [0, 1]}}, p=[2, 3], estimator=["nw", "linear"], n=60, replicates=4
     )
@@ -146,7 +146,7 @@ def test_labels_stay_text(tmp_path):
     assert "<b>&" not in result._repr_html_() and NASTY in repr(result)
     assert pd.read_csv(tmp_path / "summary.csv")["truth"][0] == "'" + NASTY
     assert kreg_sim.load(tmp_path).summary["truth"][0] == NASTY
-    assert r"=a\textless{}b\textgreater{}\&\_\$x\textasciicircum{}\$ \$\{n\} &" in result.to_latex()
+    assert r"=a\textless{}b\textgreater{}\&\_\$x\textasciicircum \$ \$\{n\} &" in result.to_latex()
     assert result.plot().axes[0].get_title().startswith(r"=a<b>&_\$x^\$")
 
 

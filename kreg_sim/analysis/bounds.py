@@ -7,7 +7,7 @@ import pandas as pd
 
 from kreg_sim.analysis.notes import cell_name, differing_keys
 from kreg_sim.analysis.rates import populated
-from kreg_sim.simulation.study import Cell, Study, grouped
+from kreg_sim.study import Cell, Study, grouped
 
 _SHARP = 0.7
 # A bound is a limit in n. It fails where it is exceeded by more than this factor, and by two standard errors.

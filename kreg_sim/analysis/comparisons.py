@@ -11,9 +11,9 @@ from kreg_sim.analysis.best import Best
 from kreg_sim.analysis.tables import Measurements, label_frame
 from kreg_sim.arrays import Floats
 from kreg_sim.simulation.jackknife import margin, standard_error
-from kreg_sim.simulation.study import Cell, Study, describe, grouped
+from kreg_sim.study import Cell, describe, grouped
 
-_METHOD_KEYS = ("estimator", "kernel", "selector", "bandwidth", "k")
+_METHOD_KEYS = ("estimator", "kernel", "selector")
 # With more methods than this, each is compared with the winner alone.
 _ALL_PAIRS = 10
 _COMPARISON = (
@@ -27,12 +27,17 @@ _SELECTION = (
 
 
 def labels_without(cell: Cell, keys: Sequence[str]) -> dict[str, Any]:
-    return {key: value for key, value in cell.labels().items() if key.split(".")[0] not in keys}
+    """Nor with the tuning's value."""
+    return {k: v for k, v in cell.labels().items() if k.split(".")[0] not in keys and k != cell.tuning_column}
+
+
+def _method_labels(cell: Cell) -> dict[str, Any]:
+    return {key: value for key, value in labels_without(cell, ()).items() if key.split(".")[0] in _METHOD_KEYS}
 
 
 def method_names(cells: Sequence[Cell]) -> list[str]:
     """Each cell's estimator, with whatever else tells the study's methods apart."""
-    labels = [{k: v for k, v in c.labels().items() if k.split(".")[0] in _METHOD_KEYS[:3]} for c in cells]
+    labels = [_method_labels(cell) for cell in cells]
     seen: dict[str, set[Any]] = {}
     for row in labels:
         for key, value in row.items():
@@ -66,11 +71,11 @@ def _table(labels: list[dict[str, Any]], rows: list[dict[str, Any]], columns: Se
     return pd.concat([label_frame(labels, ()), pd.DataFrame(rows, columns=columns)], axis=1)
 
 
-def comparison_table(study: Study, measurements: Measurements, bests: Sequence[Best]) -> pd.DataFrame:
-    cells, positions = [study.cells[best.position] for best in bests], [best.position for best in bests]
+def comparison_table(cells: Sequence[Cell], measurements: Measurements, bests: Sequence[Best]) -> pd.DataFrame:
+    cells, positions = [cells[best.position] for best in bests], [best.position for best in bests]
     mse = measurements.of("mse")[positions]
     names, labels, rows = method_names(cells), [], []
-    for group in grouped(cells, lambda c: (c.truth, c.design, c.noise, c.sigma, c.n, c.p, c.at)).values():
+    for group in grouped(cells, lambda cell: cell.without("estimator", "kernel", "tuning")).values():
         ranked = sorted(group, key=lambda i: np.nan_to_num(mse[i, 0], nan=np.inf))
         for i, j in combinations(ranked, 2) if len(group) <= _ALL_PAIRS else ((ranked[0], j) for j in ranked[1:]):
             # The first pair names the best of all, which any method that is not yet tuned might overturn.
@@ -86,21 +91,19 @@ def comparison_table(study: Study, measurements: Measurements, bests: Sequence[B
     return _table(labels, rows, _COMPARISON)
 
 
-def selection_table(study: Study, measurements: Measurements, bests: Sequence[Best]) -> pd.DataFrame:
+def selection_table(cells: Sequence[Cell], measurements: Measurements, bests: Sequence[Best]) -> pd.DataFrame:
     """Each rule: what it chose, and what that cost against the best fixed value of the grid on the same noise."""
     mse, summary, labels, rows = measurements.of("mse"), measurements.summary, [], []
     same_noise = np.where(np.isnan(measurements.paired_mse), mse, measurements.paired_mse)
-    fixed = {
-        study.cells[b.position]._replace(tuning=None): b.position for b in bests if not study.cells[b.position].selector
-    }
-    for position, cell in enumerate(study.cells):
+    fixed = {cells[b.position].without("tuning"): b.position for b in bests if not cells[b.position].selector}
+    for position, cell in enumerate(cells):
         if not cell.selector:
             continue
         own = summary.iloc[position]
         row = dict(own[["chosen_low", "chosen_high", "at_limit", "mse", "mse_se"]])
-        row |= {"chosen": own[cell.tuning_key], "cell": position}
-        if (other := fixed.get(cell._replace(tuning=None))) is not None:
-            row |= {"best_fixed": study.cells[other].tuning, "best_fixed_mse": mse[other, 0]}
+        row |= {"chosen": own[cell.tuning_column], "cell": position}
+        if (other := fixed.get(cell.without("tuning"))) is not None:
+            row |= {"best_fixed": cells[other].tuning, "best_fixed_mse": mse[other, 0]}
             paired = _paired(same_noise[position], same_noise[other])
             row |= {name.replace("difference", "loss"): value for name, value in paired.items()}
         labels.append(cell.labels())

@@ -1,6 +1,7 @@
 """A study with its measurements, and every table that follows from them."""
 
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
@@ -8,26 +9,56 @@ import pandas as pd
 
 from kreg_sim.analysis import bounds, comparisons, notes
 from kreg_sim.analysis.best import Best, best_table, find_best
+from kreg_sim.analysis.predictions import law_table, with_theory
 from kreg_sim.analysis.rates import RateFitter
 from kreg_sim.analysis.required_n import required_n_table
+from kreg_sim.analysis.series import with_swept_parameters_as_tunings
 from kreg_sim.analysis.tables import Measurements, label_frame, labelled
-from kreg_sim.simulation.study import Study
+from kreg_sim.study import Cell, Study
 
 DERIVED = ("rates", "best", "comparisons", "selection", "required_n")
 
 
 class Findings:
-    """Tables are made when first asked for."""
+    """Tables are derived from the measurements when first asked for."""
 
     def __init__(
         self,
         study: Study,
-        measurements: Measurements,
+        measured: Measurements,
         pointwise_numbers: Callable[[], Iterator[pd.DataFrame]],
         about: dict[str, Any],
     ) -> None:
-        self.study, self.measurements, self.pointwise_numbers = study, measurements, pointwise_numbers
+        self.study, self.measured, self.pointwise_numbers = study, measured, pointwise_numbers
         self.about = about  # what run.json holds
+
+    @cached_property
+    def cells(self) -> list[Cell]:
+        """The study's, as they are analysed."""
+        return with_swept_parameters_as_tunings(self.study.cells)
+
+    @cached_property
+    def tuning_columns(self) -> list[str]:
+        return list(dict.fromkeys(cell.tuning_column for cell in self.cells if cell.tuning_column))
+
+    @cached_property
+    def tuning_values(self) -> pd.Series:
+        """Each cell's, whatever its key. For a rule, the value that it typically chose."""
+        table = self.measured.summary
+        values = [
+            table.at[i, cell.tuning_column] if cell.selector else cell.tuning for i, cell in enumerate(self.cells)
+        ]
+        return pd.Series(values, dtype=float)
+
+    @cached_property
+    def cell_table(self) -> pd.DataFrame:
+        """The summary that the other tables are made from."""
+        return with_theory(self.study, self.measured.summary)
+
+    @cached_property
+    def measurements(self) -> Measurements:
+        """With all that the theory says of them."""
+        return replace(self.measured, summary=self.cell_table, laws=law_table(self.study.cells, self.measured.laws))
 
     @property
     def is_unfinished(self) -> bool:
@@ -40,7 +71,7 @@ class Findings:
     @cached_property
     def summary(self) -> pd.DataFrame:
         """A row for each cell. It is a copy, so changing it changes no other table."""
-        return self.marked(self.measurements.summary.copy())
+        return self.marked(self.cell_table.copy())
 
     @cached_property
     def pointwise(self) -> pd.DataFrame:
@@ -50,42 +81,42 @@ class Findings:
     def pointwise_of(self, cells: Sequence[int]) -> pd.DataFrame:
         """The same for some rows of the summary, without holding the rest in memory."""
         numbers = pd.concat([piece[piece["cell"].isin(cells)] for piece in self.pointwise_numbers()])
-        return self.marked(labelled(numbers.sort_values("cell", kind="stable"), self.measurements.summary))
+        return self.marked(labelled(numbers.sort_values("cell", kind="stable"), self.cell_table))
 
     @cached_property
     def bests(self) -> list[Best]:
-        return find_best(self.study, self.measurements)
+        return find_best(self.cells, self.measured)
 
     @cached_property
     def best(self) -> pd.DataFrame:
-        """A row for each condition, at its best bandwidth or k."""
-        table = best_table(self.study, self.measurements.summary, self.bests)
-        return self.marked(table.assign(method=comparisons.method_names([self.study.cells[i] for i in table["cell"]])))
+        """A row for each condition, at its best tuning."""
+        table = best_table(self.cells, self.cell_table, self.measurements.laws, self.bests)
+        return self.marked(table.assign(method=comparisons.method_names([self.cells[i] for i in table["cell"]])))
 
     @cached_property
     def rates(self) -> pd.DataFrame:
         """A row for each log-log slope, with its verdict."""
-        return self.marked(RateFitter(self.study, self.measurements, self.bests).table())
+        return self.marked(RateFitter(self.cells, self.measurements, self.bests).table(self.study.checks))
 
     @cached_property
     def comparisons(self) -> pd.DataFrame:
         """A row for each pair of methods that met the same data."""
-        return self.marked(comparisons.comparison_table(self.study, self.measurements, self.bests))
+        return self.marked(comparisons.comparison_table(self.cells, self.measured, self.bests))
 
     @cached_property
     def selection(self) -> pd.DataFrame:
-        """A row for each cell whose bandwidth or k a rule chose."""
-        return self.marked(comparisons.selection_table(self.study, self.measurements, self.bests))
+        """A row for each cell whose tuning a rule chose."""
+        return self.marked(comparisons.selection_table(self.cells, self.measured, self.bests))
 
     @cached_property
     def required_n(self) -> pd.DataFrame:
         """The sample size at which each method reaches `target_mse`."""
-        return self.marked(required_n_table(self.study, self.measurements, self.bests))
+        return self.marked(required_n_table(self.cells, self.study.target_mse, self.measurements, self.bests))
 
     @cached_property
     def failures(self) -> pd.DataFrame:
         """A row for each replicate of each cell that failed."""
-        return self.marked(labelled(self.measurements.failures, self.measurements.summary))
+        return self.marked(labelled(self.measured.failures, self.cell_table))
 
     @cached_property
     def skipped(self) -> pd.DataFrame:
@@ -96,18 +127,18 @@ class Findings:
 
     @cached_property
     def warnings(self) -> list[str]:
-        found = notes.warnings(self.study, self.measurements.summary, self.best, self.measurements.failures)
+        found = notes.warnings(self.study, self.cell_table, self.best, self.measured.failures)
         if "extension" in self.about:
             found.insert(0, "An extension is unfinished, and is not in these tables. Repeat it to finish it.")
         return [*self.about.get("notes", []), *found]
 
     @cached_property
     def bound_statements(self) -> list[str]:
-        return bounds.bound_statements(self.study, self.measurements.summary)
+        return bounds.bound_statements(self.study, self.cell_table)
 
     @property
     def ok(self) -> bool:
         """No cell failed, and no check that the study declares disagrees."""
-        if len(self.measurements.failures):
+        if len(self.measured.failures):
             return False
         return not self.study.checks or not (self.rates["declared"] & (self.rates["verdict"] == "disagrees")).any()

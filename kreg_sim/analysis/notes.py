@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -9,10 +10,8 @@ import pandas as pd
 from kreg_sim.analysis.rates import heavy_tailed
 from kreg_sim.analysis.tails import EXPLANATIONS, UNRELIABLE
 from kreg_sim.arrays import Bools
-from kreg_sim.simulation.study import Cell, Study, describe
-
-_SMOOTHERS = "nw, the local polynomials and additive"
-_TAKEN_BY = {"k": "estimator=knn", "bandwidth": _SMOOTHERS, "kernel": f"{_SMOOTHERS}; knn has estimator.knn.weights"}
+from kreg_sim.methods import ESTIMATORS
+from kreg_sim.study import Cell, Study, describe
 
 
 def differing_keys(cells: Iterable[Cell]) -> set[str]:
@@ -28,11 +27,18 @@ def cell_name(cell: Cell, keys: set[str]) -> str:
     return describe({key: value for key, value in cell.labels().items() if key in keys}) or f"truth={cell.truth.name}"
 
 
+def _takers(key: str) -> str:
+    def takes_it(kind: Any) -> bool:
+        return kind.takes_kernel if key == "kernel" else kind.tuning is not None and kind.tuning.key == key
+
+    return ",".join(name for name, kind in ESTIMATORS.items() if takes_it(kind))
+
+
 def about_the_keys(study: Study) -> list[str]:
     """Those that were given to no effect."""
     estimators = ", ".join(dict.fromkeys(cell.estimator.name for cell in study.cells))
     notes = [
-        f"{key} is ignored: no estimator in this study ({estimators}) takes it. It is for {_TAKEN_BY[key]}."
+        f"{key} is ignored: no estimator in this study ({estimators}) takes it. It is for estimator={_takers(key)}."
         for key in study.unused_keys
     ]
     if study.asks_required_n and len({cell.n for cell in study.cells}) < 2:
@@ -92,11 +98,11 @@ def warnings(study: Study, summary: pd.DataFrame, best: pd.DataFrame, failures: 
     )
     note(
         summary.index.isin(best.loc[best["on_edge"], "cell"]),
-        "The best bandwidth or k is on the edge of its grid, so a wider grid may do better",
+        "The best tuning is on the edge of its grid, so a wider grid may do better",
     )
     note(summary["at_limit"] > 0.1, "The rule stopped at a limit of its search in over 10% of replicates")
     # A user's noise may not have variance 1, and then sigma is not its standard deviation.
-    own = np.array([cell.noise.is_own for cell in study.cells])
+    own = np.array([not cell.noise.part.known_variance for cell in study.cells])
     gap, error = (
         summary["test_error"] - summary["mse"] - summary["sigma"] ** 2,
         summary["test_error_se"] + summary["mse_se"],

@@ -10,14 +10,14 @@ import pandas as pd
 
 from kreg_sim.analysis import laws, ranges, tails
 from kreg_sim.analysis.best import Best
-from kreg_sim.analysis.expectation import Expectation, Expectations
-from kreg_sim.analysis.series import STANDARD, Series, all_series
-from kreg_sim.analysis.tables import KEYS, Measurements, label_frame
+from kreg_sim.analysis.comparisons import labels_without
+from kreg_sim.analysis.expectation import Expectation, expectation_of
+from kreg_sim.analysis.series import Series, all_series, routine_slopes, splits_its_variance
+from kreg_sim.analysis.tables import Measurements, label_frame
 from kreg_sim.analysis.verdicts import Claim, Interval, Slope, verdict
 from kreg_sim.arrays import Bools, Floats, Ints
 from kreg_sim.simulation.jackknife import GROUPS, margin, standard_error
-from kreg_sim.simulation.methods import method_facts
-from kreg_sim.simulation.study import Cell, Check, Study
+from kreg_sim.study import KEYS, Cell, Check
 
 MIN_EFFECTIVE_POINTS = 10
 MAX_DEGENERATE = 1e-3
@@ -68,54 +68,54 @@ class _Curve:
 
     @property
     def symbol(self) -> str:
-        return "k" if self.cells[0].kernel is None else "h"
+        return self.cells[0].tuned_by.short if self.cells[0].tuned_by else "tuning"
 
     @property
     def has_law_in_tuning(self) -> bool:
-        return self.series.against != "n" and self.series.quantity in _FLAT_IN_H
+        return laws.has_windows(self.cells[0]) and self.series.against != "n" and self.series.quantity in _FLAT_IN_H
 
     @property
-    def dimension(self) -> int:
-        return method_facts(self.cells[0].estimator).dimension(self.cells[0].p)
+    def needs_full_windows(self) -> bool:
+        """The variance of a mean of k neighbours is exact at every k."""
+        is_exact = laws.counts_points(self.cells[0]) and self.series.quantity == "variance_noise"
+        return laws.has_windows(self.cells[0]) and not is_exact
 
     def widths(self) -> Floats:
         """How wide the window is at each point, up to a factor. The best one shrinks no slower than this."""
-        powers = {"bandwidth": 1, "k": 1 / self.dimension, "n": -1 / (4 + self.dimension)}
-        return self.x ** powers[self.series.against]
+        if self.series.against == "n":
+            return self.x ** (-1 / (4 + laws.dimension_of(self.cells[0])))
+        return self.x ** float(laws.width_power(self.cells[0], self.series.against))
 
 
 class RateFitter:
-    def __init__(self, study: Study, measurements: Measurements, bests: Sequence[Best]) -> None:
-        self.study, self.measurements, summary = study, measurements, measurements.summary
+    def __init__(self, cells: Sequence[Cell], measurements: Measurements, bests: Sequence[Best]) -> None:
+        self.cells, self.measurements, summary = cells, measurements, measurements.summary
         self.bests = {best.positions[0]: best for best in bests}
-        self.expectations = Expectations(study)
+        self.laws = {name: column.to_numpy() for name, column in measurements.laws.items()}
         self.populated = populated(summary)
         self.heavy = heavy_tailed(summary) | summary["tail_risk"].isin(tails.UNRELIABLE).to_numpy()
         self.replicates = summary["replicates"].to_numpy()
         self.points = summary["effective_points"].to_numpy()
 
-    def table(self) -> pd.DataFrame:
-        study, labels, rows = self.study, [], []
-        for quantity, against in dict.fromkeys([*STANDARD, *((c.quantity, c.against) for c in study.checks)]):
-            relevant = [c for c in study.checks if (c.quantity, c.against) == (quantity, against)]
-            for series in all_series(study.cells, quantity, against):
-                first = study.cells[series.positions[0]]
-                checks: list[Check | None] = [check for check in relevant if check.applies_to(first)]
-                is_routine = (quantity, against) in STANDARD and not (quantity == "variance_noise" and first.sigma == 0)
-                if not (checks or is_routine):
+    def table(self, declared: Sequence[Check]) -> pd.DataFrame:
+        routine, groups, labels, rows = routine_slopes(self.cells), [b.positions for b in self.bests.values()], [], []
+        for kind in dict.fromkeys([*routine, *((check.quantity, check.against) for check in declared)]):
+            for series in all_series(self.cells, groups, *kind):
+                first = self.cells[series.positions[0]]
+                checks = [c for c in declared if (c.quantity, c.against) == kind and c.applies_to(first)]
+                if not (checks or (kind in routine and _is_worth_a_row(series, first))):
                     continue
-                curve, expectation = self._curve(series), self.expectations.of(series, self.bests)
+                curve, expectation = self._curve(series), expectation_of(series, self.cells, self.laws, self.bests)
                 slope = self._slope(curve, expectation)
-                varying = {against, "bandwidth", "k"} if quantity.startswith("best") else {against}
-                for check in checks or [None]:
-                    labels.append({key: value for key, value in first.labels().items() if key not in varying})
-                    rows.append(_row(curve, slope, _claim(curve, expectation, check)))
+                claims = [_claim(curve, expectation, check) for check in checks] or [_claim(curve, expectation, None)]
+                rows += [_row(curve, slope, claim) for claim in claims]
+                labels += [_labels(series, first)] * len(claims)
         return pd.concat([label_frame(labels, KEYS), pd.DataFrame(rows, columns=_COLUMNS)], axis=1)
 
     def _curve(self, series: Series) -> _Curve:
-        cells = [self.study.cells[i] for i in series.positions]
+        cells = [self.cells[i] for i in series.positions]
         x = np.array([cell.n if series.against == "n" else cell.tuning for cell in cells], float)
-        if not series.quantity.startswith("best"):
+        if not series.is_of_optima:
             return _Curve(series, cells, series.positions, x, self.measurements.of(series.quantity)[series.positions])
         bests = [self.bests[i] for i in series.positions]
         positions, mse = [best.position for best in bests], np.array([best.mse for best in bests])
@@ -123,7 +123,7 @@ class RateFitter:
             y, at_an_end = mse, np.array([best.on_edge for best in bests])
         else:
             y, at_an_end = np.array([best.tuning for best in bests]), np.array([best.unbracketed for best in bests])
-        return _Curve(series, [self.study.cells[i] for i in positions], positions, x, y, mse, at_an_end)
+        return _Curve(series, [self.cells[i] for i in positions], positions, x, y, mse, at_an_end)
 
     def _slope(self, curve: _Curve, expectation: Expectation) -> Slope:
         usable, obstacle = self._usable(curve)
@@ -144,12 +144,10 @@ class RateFitter:
         floor = 1e-18 if quantity in ("bias2", "variance_design", "best_mse") else 0.0
         clear = (y > floor).all(axis=1) & (y[:, 0] > MIN_ERRORS_FROM_ZERO * standard_error(y))
         bracketed = ~np.broadcast_to(curve.at_an_end, len(y))
-        # The variance of a mean of k neighbours is exact at every k.
-        full = self.populated[rows] | (curve.cells[0].kernel is None and quantity == "variance_noise")
         tests = {
             FAILED: np.isfinite(y[:, 0]),
             NO_ERRORS: np.isfinite(y).all(axis=1),
-            EMPTY: full,
+            EMPTY: self.populated[rows] | (not curve.needs_full_windows),
             HEAVY: ~self.heavy[rows],
             EDGE.format(tuning=curve.symbol): bracketed,
             LOST.format(quantity="bias" if quantity == "bias2" else quantity): clear,
@@ -159,46 +157,68 @@ class RateFitter:
             passed &= test
             if passed.sum() < curve.enough:
                 # How a well-tuned method gains from n is worth seeing, though no law holds yet.
-                return np.flatnonzero(clear & bracketed & quantity.startswith("best")), reason
+                return np.flatnonzero(clear & bracketed & curve.series.is_of_optima), reason
         return np.flatnonzero(passed), None
 
     def _fit(self, curve: _Curve, used: Ints, expectation: Expectation) -> Slope:
-        x, log_y, rows = curve.x[used], np.log(curve.y[used]), np.array(curve.positions)[used]
+        """The line through the points, and then all that could keep its slope from its law's."""
+        x, log_y = curve.x[used], np.log(curve.y[used])
         weights = ranges.slope_weights(x)
         slopes = weights @ log_y
         intercept = float(np.mean(log_y[:, 0] - slopes[0] * np.log(x)))
         slack = float(np.abs(weights) @ self._finite_window_error(curve)[used])
         slope = Slope(used, float(slopes[0]), margin(slopes), intercept, slack=slack)
-        if expectation.exact is not None:
-            with np.errstate(all="ignore"):
-                drift = float(weights @ np.log(expectation.exact[used])) - expectation.slope
-            trusted = self.replicates[rows].max() >= GROUPS or slope.margin == 0
-            settled = bool(expectation.has_set_in(len(curve.x))[used].all() and trusted)
-            return replace(slope, drift=drift if math.isfinite(drift) else math.inf, settled=settled)
-        slope = replace(slope, unguided=curve.cells[0].tuning is not None)
-        if not (curve.has_law_in_tuning or curve.least_mse is not None):
-            return slope
-        if len(used) < 3:
-            return replace(slope, heading=Interval(-math.inf, math.inf))
-        limit = ranges.limiting_slope(x, log_y, curve.widths()[used])
-        heading = Interval.around(limit[0], margin(limit))
-        return replace(slope, heading=heading, bend_is_known=curve.has_law_in_tuning)
+        return (
+            _with_its_bend(slope, curve) if expectation.exact is None else self._with_drift(slope, curve, expectation)
+        )
+
+    def _with_drift(self, slope: Slope, curve: _Curve, expectation: Expectation) -> Slope:
+        """Quadrature says what the terms beyond the leading one add to the slope."""
+        assert expectation.exact is not None
+        used, rows = slope.used, np.array(curve.positions)[slope.used]
+        with np.errstate(all="ignore"):
+            drift = float(ranges.slope_weights(curve.x[used]) @ np.log(expectation.exact[used])) - expectation.slope
+        has_set_in = expectation.has_set_in(len(curve.x))[used].all()
+        error_is_trusted = self.replicates[rows].max() >= GROUPS or slope.margin == 0
+        return replace(
+            slope, drift=drift if math.isfinite(drift) else math.inf, settled=bool(has_set_in and error_is_trusted)
+        )
 
     def _finite_window_error(self, curve: _Curve) -> Floats:
         """The relative size of the terms in 1 / (points in a window), which the laws leave out."""
-        first, quantity = curve.cells[0], curve.series.quantity
-        if first.tuning is None or first.selector or (first.kernel is None and quantity == "variance_noise"):
+        first, rows = curve.cells[0], curve.positions
+        if first.selector or not curve.needs_full_windows:
             return np.zeros(len(curve.x))
-        terms = 1 + method_facts(first.estimator).degree * first.p
-        error = np.nan_to_num(terms / self.points[curve.positions], nan=0.1)
-        theory = self.expectations.theory(first)
-        if theory and theory.design.fixed:  # A window holds whole grid steps, and may sit lopsided on them.
-            steps = np.array([cell.n ** (-1 / cell.p) for cell in curve.cells])
-            widths = np.array([theory.widths(np.array([cell.tuning], float), cell.n).mean() for cell in curve.cells])
-            error = error + theory.p * steps / widths
-            if quantity == "bias2":
-                error = error + theory.steepest * steps / np.sqrt(np.abs(curve.y[:, 0]) + 1e-300)
+        terms = 1 + first.estimator.part.degree * first.p
+        error = np.nan_to_num(terms / self.points[rows], nan=0.1) + np.nan_to_num(self.laws["grid_error"][rows])
+        if curve.series.quantity == "bias2":
+            error += np.nan_to_num(self.laws["grid_bias"][rows]) / np.sqrt(np.abs(curve.y[:, 0]) + 1e-300)
         return error
+
+
+def _is_worth_a_row(series: Series, first: Cell) -> bool:
+    if series.quantity == "variance":
+        return not splits_its_variance(first)
+    return not (series.quantity == "variance_noise" and first.sigma == 0)
+
+
+def _labels(series: Series, first: Cell) -> dict[str, Any]:
+    """Those that the series' cells share."""
+    if series.against != "n":
+        return labels_without(first, ())
+    labels = labels_without(first, ()) if series.is_of_optima else first.labels()
+    return {key: value for key, value in labels.items() if key != "n"}
+
+
+def _with_its_bend(slope: Slope, curve: _Curve) -> Slope:
+    """With no quadrature, the curve's own bend says where its slope is heading."""
+    used, slope = slope.used, replace(slope, unguided=laws.has_windows(curve.cells[0]))
+    if not (curve.has_law_in_tuning or curve.series.is_of_optima):
+        return slope
+    if len(used) < 3:
+        return replace(slope, heading=Interval(-math.inf, math.inf))
+    limit = ranges.limiting_slope(curve.x[used], np.log(curve.y[used]), curve.widths()[used])
+    return replace(slope, heading=Interval.around(limit[0], margin(limit)), bend_is_known=curve.has_law_in_tuning)
 
 
 def _range(curve: _Curve, usable: Ints, expectation: Expectation) -> Ints:
@@ -216,8 +236,8 @@ def _range(curve: _Curve, usable: Ints, expectation: Expectation) -> Ints:
         if ranges.is_long_enough(x[run], enough):
             return usable[run]
     log_y, flat = np.log(curve.y[usable]), _FLAT_IN_H[curve.series.quantity]
-    if (curve.series.quantity, curve.series.against) == ("bias2", "k"):
-        flat /= curve.dimension
+    if curve.series.quantity == "bias2":
+        flat *= laws.width_power(curve.cells[0], curve.series.against)
     for run in ranges.sloping_runs(x, log_y, flat):
         if len(run) >= enough:
             return usable[run[: ranges.straight_count(x[run], log_y[run], enough)]]

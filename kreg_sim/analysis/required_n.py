@@ -10,13 +10,12 @@ import pandas as pd
 from kreg_sim.analysis import laws, ranges
 from kreg_sim.analysis.best import Best
 from kreg_sim.analysis.comparisons import labels_without, method_names
-from kreg_sim.analysis.expectation import Expectations
 from kreg_sim.analysis.rates import FLAT_IN_N
 from kreg_sim.analysis.tables import Measurements, label_frame
 from kreg_sim.analysis.verdicts import Interval
 from kreg_sim.arrays import Floats
 from kreg_sim.simulation.jackknife import margin
-from kreg_sim.simulation.study import Study, grouped
+from kreg_sim.study import Cell, grouped
 
 # A slope that is less than this share of its law's is in another regime, whose end cannot be foreseen.
 _LEAST_SHARE_OF_THE_LAW = 0.6
@@ -33,29 +32,31 @@ class _Answer(NamedTuple):
     note: str | None
 
 
-def required_n_table(study: Study, measurements: Measurements, bests: Sequence[Best]) -> pd.DataFrame:
-    cells, expectations = [study.cells[best.position] for best in bests], Expectations(study)
+def required_n_table(
+    cells: Sequence[Cell], target: float, measurements: Measurements, bests: Sequence[Best]
+) -> pd.DataFrame:
+    cells = [cells[best.position] for best in bests]
     names, labels, rows = method_names(cells), [], []
-    for group in grouped(cells, lambda cell: cell._replace(n=0, tuning=cell.selector)).values():
+    for group in grouped(cells, lambda cell: (cell.without("n", "tuning"), cell.selector)).values():
         group = sorted((i for i in group if bests[i].mse[0] > 0), key=lambda i: cells[i].n)
         if len(group) >= 2:
-            answer = _answer(study, measurements, [bests[i] for i in group], expectations)
-            labels.append(labels_without(cells[group[0]], ("n", "bandwidth", "k")))
-            rows.append([names[group[0]], study.target_mse, *answer])
+            answer = _answer([cells[i] for i in group], target, measurements, [bests[i] for i in group])
+            labels.append(labels_without(cells[group[0]], ["n"]))
+            rows.append([names[group[0]], target, *answer])
     table = pd.DataFrame(rows, columns=["method", "target_mse", *_Answer._fields])
     return pd.concat([label_frame(labels, ()), table], axis=1)
 
 
-def _answer(study: Study, measurements: Measurements, bests: list[Best], expectations: Expectations) -> _Answer:
+def _answer(cells: list[Cell], target: float, measurements: Measurements, bests: list[Best]) -> _Answer:
     """`bests` are one method's, in order of n."""
-    n = np.array([study.cells[best.position].n for best in bests])
+    n = np.array([cell.n for cell in cells])
     with np.errstate(invalid="ignore"):
-        excess = np.log([best.mse / study.target_mse for best in bests])
+        excess = np.log([best.mse / target for best in bests])
     reached = np.flatnonzero(excess[:, 0] <= 0)
     if len(reached) and reached[0] > 0:
         return _between(n, excess, bests, reached[0])
     nearest = slice(3) if len(reached) else slice(-3, None)
-    return _beyond(n[nearest], excess[nearest], bests[nearest], study, measurements, expectations)
+    return _beyond(n[nearest], excess[nearest], bests[nearest], cells[-1], target, measurements)
 
 
 def _between(n: Floats, excess: Floats, bests: list[Best], first: int) -> _Answer:
@@ -73,7 +74,7 @@ def _between(n: Floats, excess: Floats, bests: list[Best], first: int) -> _Answe
 
 
 def _beyond(
-    n: Floats, excess: Floats, bests: list[Best], study: Study, measurements: Measurements, expectations: Expectations
+    n: Floats, excess: Floats, bests: list[Best], cell: Cell, target: float, measurements: Measurements
 ) -> _Answer:
     slope, always_reached = ranges.slope_weights(n) @ excess, excess[0, 0] <= 0
     slopes = Interval.around(slope[0], margin(slope))
@@ -86,18 +87,16 @@ def _beyond(
     if always_reached:
         return without_interval(np.log(n[0]) - excess[0, 0] / slope[0], "no interval: no law holds below the least n")
     last, straight_on = bests[-1], np.log(n[-1]) - excess[-1, 0] / slope[0]
-    cell, bias2 = study.cells[last.position], measurements.of("bias2")[last.position]
+    bias2 = measurements.of("bias2")[last.position]
     if len(last.positions) == 1 and not cell.selector:
-        bias_stays = cell.tuning_key != "k" and not cell.estimator.is_own
-        if bias_stays and bias2[0] - margin(bias2) > study.target_mse:
+        if cell.estimator.part.keeps_its_bias and bias2[0] - margin(bias2) > target:
             return without_interval(math.nan, "bias² alone is above the target, and nothing is retuned as n grows")
         return without_interval(straight_on, "no interval: nothing is retuned as n grows, so the slope may flatten")
     if any(best.on_edge for best in bests):
         return without_interval(straight_on, f"no interval: {_EDGE}")
-    theory = expectations.theory(cell)
-    if theory is None or theory.bias_law is None:
+    if math.isnan(exponent := measurements.laws["exponent"][last.position]):
         return without_interval(straight_on, "no interval: no law is known here, so the slope may drift either way")
-    law, fastest = (laws.slope_under(e, "best_mse", "n", theory.dimension) for e in (theory.bias_law.exponent, 4))
+    law, fastest = (laws.slope_under(e, cell, "best_mse", "n") for e in (int(exponent), 4))
     if slope[0] > _LEAST_SHARE_OF_THE_LAW * law:
         return without_interval(straight_on, f"no interval: the slope is still far from its law's {law:.2f}")
     gap = Interval.around(excess[-1, 0], margin(excess[-1]))

@@ -7,11 +7,11 @@ import numpy as np
 from scipy.special import pdtr
 
 from kreg_sim.errors import InputError
-from kreg_sim.scenarios.places import Domain, Points, quadrature
-from kreg_sim.simulation.methods import method_facts
-from kreg_sim.simulation.parts import domain_of, identity_of, is_fixed_design, kernel_of, noise_of, point_of
-from kreg_sim.simulation.study import Cell, Option, Place
+from kreg_sim.scenarios.noises import Noise
+from kreg_sim.scenarios.places import Domain, Place, Points, domain_of, point_of, quadrature
+from kreg_sim.simulation.planning import draws_noise
 from kreg_sim.smoothing.kernel_constants import ball_volume
+from kreg_sim.study import Cell
 
 SPARSE, COMPACT, NEGATIVE, FEW, NOISE = (
     "sparse windows",
@@ -39,57 +39,44 @@ _RARE = 1e-6
 _NOISE_DRAWS, _NOISE_ROWS, _NOISE_TAIL = 200_000, 500, 400
 
 
-def tail_risk(cell: Cell, bandwidth: float, sampled: bool) -> str | None:
+def tail_risk(cell: Cell, bandwidth: float, sample_noise: bool) -> str | None:
     """Why the cell's variance or its standard error is infinite, if it is. For a rule, give its usual bandwidth."""
-    risk = None if is_fixed_design(cell.design) else _from_the_design(cell, bandwidth)
-    if risk not in UNRELIABLE and sampled and cell.sigma > 0 and _is_heavy_tailed(cell):
+    risk = None if cell.design.part.fixed else _from_the_design(cell, bandwidth)
+    if risk not in UNRELIABLE and draws_noise(cell, sample_noise) and cell.sigma > 0 and _is_heavy_tailed(cell):
         return NOISE
     return risk
 
 
 def _from_the_design(cell: Cell, bandwidth: float) -> str | None:
-    method = method_facts(cell.estimator)
+    method = cell.estimator.part
     if method.extrapolates and cell.n <= method.terms(cell.p) + 1:
         return FEW
-    if cell.kernel is None or not cell.kernel.is_usable:
+    if cell.kernel is None:
         return None
-    reach, negative = _kernel_shape(cell.kernel, identity_of(cell.kernel))
-    if negative:
+    kernel = cell.kernel.part
+    if kernel.goes_negative:
         return NEGATIVE
-    if not method.extrapolates or math.isinf(reach):
+    if not (method.extrapolates and kernel.has_edge):
         return None
-    if cell.design.is_own:  # Its density is not known.
+    if cell.design.part.pooled:  # Its density is not known.
         return COMPACT
     dimension = method.dimension(cell.p)
     at = cell.at if dimension == cell.p or not isinstance(cell.at, tuple) else cell.at[:1]
-    domain = domain_of(cell.design, cell.n, dimension, at)
-    chance = _chance_of_at_most(method.terms(dimension) + 2, domain, at, cell.n, reach * bandwidth)
+    domain = domain_of(cell.design.part, cell.n, dimension, at)
+    chance = _chance_of_at_most(method.terms(dimension) + 2, domain, at, cell.n, kernel.reach * bandwidth)
     return SPARSE if chance > _RARE else COMPACT
-
-
-@lru_cache(maxsize=64)
-def _kernel_shape(option: Option, identity: int) -> tuple[float, bool]:
-    """How many bandwidths the kernel reaches, and whether it is negative anywhere."""
-    u = np.linspace(0, 20, 2001)
-    try:
-        weights = kernel_of(option).shape(u)
-    except InputError:
-        return math.inf, False
-    last = np.flatnonzero(weights)[-1]
-    # A kernel with no edge underflows to zero too, but from far smaller values.
-    has_edge = last < len(u) - 1 and abs(weights[last]) > 1e-30
-    return u[last + 1] if has_edge else math.inf, kernel_of(option).goes_negative
 
 
 @lru_cache(maxsize=4096)
 def _chance_of_at_most(count: int, domain: Domain, at: Place, n: int, radius: float) -> float:
-    """That a window holds no more points than this. The part of it inside the cube is taken axis by axis."""
+    """That a window holds no more points than this. The part of it on the support is taken axis by axis."""
     x, weights = (point_of(at, domain.p), np.ones(1)) if isinstance(at, tuple) else _nodes(domain)
-    lengths = np.maximum(np.minimum(x + radius, 1) - np.maximum(x - radius, 0), 0)
+    (low, high), margin = domain.design.support, 1e-9 * domain.design.scale
+    lengths = np.maximum(np.minimum(x + radius, high) - np.maximum(x - radius, low), 0)
     with np.errstate(all="ignore"):
-        density = domain.design.density(np.clip(x, 1e-9, 1 - 1e-9))
-    # The ball fills its share of the box around it, and all of the cube once it reaches the farthest corner.
-    farthest = np.linalg.norm(np.maximum(x, 1 - x), axis=1)
+        density = domain.design.density(np.clip(x, low + margin, high - margin))
+    # The ball fills its share of the box around it, and all of the support once it reaches the farthest corner.
+    farthest = np.linalg.norm(np.maximum(x - low, high - x), axis=1)
     share = np.maximum(ball_volume(domain.p) / 2**domain.p, np.minimum(radius / farthest, 1) ** (2 * domain.p))
     mass = np.where(radius >= farthest, 1, np.minimum(share * lengths.prod(axis=1) * density, 1))
     return float(weights @ pdtr(count, n * mass))
@@ -101,17 +88,15 @@ def _nodes(domain: Domain) -> Points:
 
 
 def _is_heavy_tailed(cell: Cell) -> bool:
-    if not cell.noise.is_own:
-        return noise_of(cell.noise).tail_index <= 4
-    if not (cell.noise.is_usable and cell.design.is_usable):
-        return False
-    return _tail_index(cell.noise, identity_of(cell.noise), domain_of(cell.design, cell.n, cell.p, "average")) < 4
+    if cell.noise.part.known_variance:
+        return cell.noise.part.tail_index <= 4
+    return _tail_index(cell.noise.part, domain_of(cell.design.part, cell.n, cell.p, "average")) < 4
 
 
 @lru_cache(maxsize=64)
-def _tail_index(option: Option, identity: int, domain: Domain) -> float:
+def _tail_index(noise: Noise, domain: Domain) -> float:
     """The power from which the moments of a user's noise are infinite, by Hill's estimator on fixed draws."""
-    rng, noise = np.random.default_rng(0), noise_of(option)
+    rng = np.random.default_rng(0)
     try:
         x = domain.typical_points(_NOISE_ROWS)
         sizes = np.abs(np.concatenate([noise.draw(rng, x) for _ in range(_NOISE_DRAWS // _NOISE_ROWS)]))

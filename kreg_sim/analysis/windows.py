@@ -5,11 +5,10 @@ from functools import lru_cache
 
 import numpy as np
 
+from kreg_sim.analysis.laws import counts_points, dimension_of
 from kreg_sim.arrays import Floats
-from kreg_sim.scenarios.places import Domain
-from kreg_sim.simulation.methods import method_facts
-from kreg_sim.simulation.parts import domain_of, kernel_of, point_of
-from kreg_sim.simulation.study import Cell, Place
+from kreg_sim.scenarios.places import Domain, Place, point_of
+from kreg_sim.study import Cell
 
 _QUERIES, _LEAST_SAMPLE, _LARGEST_SAMPLE = 31, 2**15, 2**17
 
@@ -17,15 +16,13 @@ _QUERIES, _LEAST_SAMPLE, _LARGEST_SAMPLE = 31, 2**15, 2**17
 def points_in_a_window(cell: Cell) -> float:
     """At a typical query, under the cell's own design. A kernel with no edge has the effective number,
     (sum K)^2 / sum K^2, which is never less than 1."""
+    value = float(cell.tuning or 0)
     if cell.kernel is None:
-        return float(cell.tuning or 0)
-    kernel, dimension = kernel_of(cell.kernel), method_facts(cell.estimator).dimension(cell.p)
-    u = _distances(domain_of(cell.design, cell.n, cell.p, cell.at), cell.n, cell.at, dimension) / float(
-        cell.tuning or 0
-    )
+        return value if counts_points(cell) else math.nan
+    kernel, u = cell.kernel.part, _distances(cell.domain, cell.n, cell.at, dimension_of(cell)) / value
     scale = cell.n / u.shape[1]
-    if math.isfinite(kernel.radius):
-        return float(np.median((u <= kernel.radius).sum(axis=1)) * scale)
+    if kernel.has_edge:
+        return float(np.median((u <= kernel.reach).sum(axis=1)) * scale)
     weights = kernel.relative(u, u.min(axis=1, keepdims=True))
     effective = weights.sum(axis=1) ** 2 / np.maximum((weights**2).sum(axis=1), 1e-300)
     return max(float(np.median(effective) * scale), 1.0)

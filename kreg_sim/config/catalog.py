@@ -1,6 +1,8 @@
 """The config groups and studies on offer: those shipped, and those in a user's config folder."""
 
 import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cache
 from numbers import Real
@@ -18,7 +20,7 @@ from omegaconf import OmegaConf
 from kreg_sim.config.documents import read_yaml
 from kreg_sim.errors import InputError, unknown
 from kreg_sim.files import typed_path
-from kreg_sim.simulation.study import GROUPS
+from kreg_sim.study import GROUPS
 
 _PACKAGE = Path(__file__).parents[1]
 # A wheel carries conf/ and experiments/ inside the package; an editable install reads the checkout's.
@@ -76,6 +78,17 @@ class _WithoutSchemas(ConfigRepository):
         return FileConfigSource("schema", f"file://{SHIPPED / 'conf' / 'no schemas'}")
 
 
+@contextmanager
+def hydra_left_alone() -> Iterator[None]:
+    """Hydra settles its version base when it is first asked, and that is the calling program's to set."""
+    with _COMPOSING:
+        version_base = VersionBase.instance().version_base
+        try:
+            yield
+        finally:
+            VersionBase.instance().version_base = version_base
+
+
 @cache
 def _shipped() -> dict[str, Any]:
     """The primary config, with all of each group's options side by side under `options`.
@@ -84,14 +97,10 @@ def _shipped() -> dict[str, Any]:
     """
     names = {group: list(_yaml_files(SHIPPED / "conf" / group)) for group in GROUPS}
     overrides = [f"+{group}@options.{group}={options}" for group, options in names.items()]
-    with _COMPOSING:
-        version_base = VersionBase.instance().version_base
-        try:
-            loader = ConfigLoaderImpl(search_path := create_config_search_path(str(SHIPPED / "conf")))
-            loader.repository = _WithoutSchemas(search_path)
-            composed = loader.load_configuration("config", overrides, RunMode.RUN, from_shell=False)
-        finally:  # Hydra settles it when it is first asked.
-            VersionBase.instance().version_base = version_base
+    with hydra_left_alone():
+        loader = ConfigLoaderImpl(search_path := create_config_search_path(str(SHIPPED / "conf")))
+        loader.repository = _WithoutSchemas(search_path)
+        composed = loader.load_configuration("config", overrides, RunMode.RUN, from_shell=False)
     keys = [str(key) for key in composed if key != "hydra"]
     return cast("dict[str, Any]", OmegaConf.to_container(OmegaConf.masked_copy(composed, keys)))
 
@@ -115,7 +124,7 @@ def _own_option(path: Path, shipped: dict[str, Any] | None) -> dict[str, Any]:
 def load_catalog(config_dir: str | Path | None = None) -> Catalog:
     defaults = dict(_shipped())
     options = {group: dict(found) for group, found in defaults.pop("options").items()}
-    defaults |= {group: list(defaults[group]) for group in GROUPS}
+    defaults |= {group: list(defaults.get(group) or []) for group in GROUPS}
     folder = None if config_dir is None else typed_path(config_dir).resolve()
     if folder is not None:
         if not folder.is_dir():

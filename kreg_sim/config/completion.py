@@ -1,8 +1,8 @@
 """What the shell offers for the word being typed: studies, keys, and each group's options."""
 
 from kreg_sim.config.catalog import Catalog
-from kreg_sim.simulation.study import GROUPS
-from kreg_sim.smoothing.rules import RULES
+from kreg_sim.methods import TUNINGS
+from kreg_sim.study import GROUPS
 
 
 def completions(catalog: Catalog, typed: str, names: list[str]) -> list[str]:
@@ -29,5 +29,5 @@ def _values(catalog: Catalog, key: str) -> list[str]:
         return list(catalog.options[key])
     if isinstance(catalog.defaults.get(key), bool):
         return ["true", "false"]
-    words = {"experiment": catalog.studies(), "bandwidth": RULES, "k": ["cv"], "at": ["average", "interior"]}
-    return list(words.get(key, []))
+    words = {"experiment": catalog.studies(), "at": ["average", "interior"], "route": ["fast", "textbook"]}
+    return list(TUNINGS[key].rules if key in TUNINGS else words.get(key, []))

@@ -7,12 +7,11 @@ from pathlib import Path
 from typing import Any
 
 from kreg_sim.config.interpolation import Interpolator, Template
-from kreg_sim.config.own_code import REFERENCE, absolute
+from kreg_sim.config.own_code import REFERENCE, absolute, is_code
 from kreg_sim.config.values import listed, parse_text
-from kreg_sim.errors import InputError, unknown
-from kreg_sim.simulation.study import GROUPS
+from kreg_sim.errors import InputError, require, unknown
+from kreg_sim.study import GROUPS, SWEPT
 
-SWEPT = (*GROUPS, "sigma", "n", "p", "bandwidth", "k", "at")
 _TEXT = ("question", "cluster", "experiment")
 # In place of an option's name, for a parameter written as truth.frequency=2.
 _THE_CHOSEN = ""
@@ -40,7 +39,7 @@ class Layer:
         named = dict(self.parameters)
         for group in GROUPS:
             if short := named.pop((group, _THE_CHOSEN), None):
-                first, *others = [option for choice in choices for option in choice.values[group]]
+                first, *others = [option for choice in choices for option in choice.values[group]] or [0]
                 if first is None:  # The empty value is the fault, and is refused by name later.
                     continue
                 if type(first) is not str or any(other != first for other in others) or first in short:
@@ -71,7 +70,7 @@ def parse_overrides(words: Iterable[str]) -> dict[str, Any]:
         key = key.strip().lstrip("+")
         if key.startswith("~"):
             raise InputError(f"{word} is not supported: give {key[1:] or 'the key'} a value, or leave it out")
-        _refuse_hydra_setting(key)
+        refuse_hydra_setting(key)
         if not equals or not key or not text.strip():
             raise InputError(f"expected key=value with no spaces, got {word!r}")
         is_text = key.lower() in _TEXT and text != "null"
@@ -83,12 +82,18 @@ def read_layer(settings: dict[str, Any], known: Iterable[str], base: Path | None
     """`base` is the folder of the file that the settings came from, if any."""
     layer, known = Layer(), list(known)
     for spelled, value in settings.items():
-        _refuse_hydra_setting(str(spelled))
+        refuse_hydra_setting(str(spelled))
         head, _, rest = str(spelled).strip().partition(".")
         key = head.lower().replace("-", "_")
         if key not in known or (rest and key not in GROUPS):
             raise unknown("key", str(spelled), known)
-        if key not in GROUPS:
+        if key == "grids":
+            is_a_list = value is None or (isinstance(value, list) and all(isinstance(entry, dict) for entry in value))
+            require(is_a_list, key, "a list of mappings", value)
+            layer.values[key] = [read_layer(entry, SWEPT, base) for entry in value or []]
+        elif key == "measure" and not rest and value in (None, []):
+            layer.values[key] = []
+        elif key not in GROUPS:
             _refuse_decimal_comma(key, value, base)
             layer.values[key] = value
         elif rest:
@@ -112,7 +117,7 @@ def read_layer(settings: dict[str, Any], known: Iterable[str], base: Path | None
     return layer
 
 
-def _refuse_hydra_setting(key: str) -> None:
+def refuse_hydra_setting(key: str) -> None:
     first, *words = re.split(r"[./]", key.strip().lower())
     if first == "hydra":
         remedies = [_INSTEAD[word] for word in words if word in _INSTEAD] or ["for a folder " + _INSTEAD["dir"]]
@@ -120,7 +125,7 @@ def _refuse_hydra_setting(key: str) -> None:
 
 
 def _is_a_function(value: Any) -> bool:
-    return callable(value) or hasattr(value, "fit") or (isinstance(value, str) and bool(REFERENCE.fullmatch(value)))
+    return is_code(value) or (isinstance(value, str) and bool(REFERENCE.fullmatch(value)))
 
 
 def _misspelled_parameter(group: str, name: str) -> InputError:

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from kreg_sim.config.catalog import SHIPPED, Catalog
 from kreg_sim.config.documents import read_yaml
-from kreg_sim.simulation.study import GROUPS
+from kreg_sim.study import GROUPS
 
 
 def _section(title: str, rows: dict[str, str]) -> str:
@@ -22,6 +22,10 @@ def _first_comment(path: Path) -> str:
     return match[1].strip() if match else ""
 
 
+def _default(catalog: Catalog, group: str) -> str:
+    return ",".join(catalog.defaults[group]) or "none"
+
+
 def listing(catalog: Catalog) -> str:
     sections = [
         _section("Studies (kreg-sim run NAME)", _questions(catalog.studies())),
@@ -34,7 +38,7 @@ def listing(catalog: Catalog) -> str:
                 f"  [{group}.{name}.{key}={value}]" for key, value in catalog.options[group][name].items()
             )
             rows[name] = _first_comment(path) + parameters
-        sections.append(_section(f"{group} (default {catalog.defaults[group][0]}; your own is file.py:name)", rows))
+        sections.append(_section(f"{group} (default {_default(catalog, group)}; your own is file.py:name)", rows))
     return "\n\n".join([*sections, key_listing("Other keys")])
 
 
@@ -46,5 +50,5 @@ def key_listing(title: str) -> str:
 
 
 def run_help(catalog: Catalog) -> str:
-    groups = {group: ", ".join(catalog.options[group]) + f"  [{catalog.defaults[group][0]}]" for group in GROUPS}
+    groups = {group: ", ".join(catalog.options[group]) + f"  [{_default(catalog, group)}]" for group in GROUPS}
     return _section("keys with options (kreg-sim list describes them):", groups) + "\n\n" + key_listing("other keys:")

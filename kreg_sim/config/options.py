@@ -9,13 +9,21 @@ from typing import Any
 from kreg_sim.config import values
 from kreg_sim.config.catalog import Catalog
 from kreg_sim.config.layers import Layer
-from kreg_sim.config.own_code import REFERENCE, Loader, absolute, reference_to
+from kreg_sim.config.own_code import REFERENCE, Loader, absolute, is_code, reference_to
 from kreg_sim.config.source_digest import source_digest
 from kreg_sim.errors import InputError, unknown
-from kreg_sim.simulation.study import Option
-from kreg_sim.smoothing.kernels import ALIASES
+from kreg_sim.methods import TUNINGS
+from kreg_sim.methods.own import estimator_facts
+from kreg_sim.smoothing.kernels import ALIASES, Kernel
+from kreg_sim.study import Option
 
 _NOT_IN_A_FILE = "<a Python object; write file.py:name here>"
+
+
+def _name_of(item: Any) -> str:
+    if hasattr(item, "get_params") and not isinstance(item, type):
+        return " ".join(repr(item).split())
+    return item.name if isinstance(item, Kernel) else getattr(item, "__name__", type(item).__name__)
 
 
 class OptionResolver:
@@ -24,6 +32,7 @@ class OptionResolver:
         self.catalog, self.loader = catalog, loader
         self.used: set[tuple[str, str]] = set()  # the (group, name) under which parameters were looked up
         self._objects: dict[tuple[str, str], Any] = {}
+        self._options: dict[Option, Option] = {}  # so that every grid has the same objects
         self._sources: dict[tuple[str, str], Any] = {}
 
     def resolve(self, group: str, layer: Layer) -> tuple[list[Option], dict[str, Any]]:
@@ -31,7 +40,7 @@ class OptionResolver:
         options: list[Option] = []
         written: dict[str, Any] = {}
         resolved = layer.interpolator(self.catalog.options).resolved
-        for item in values.listed(group, resolved(layer.values[group])):
+        for item in values.listed(group, resolved(layer.values[group])) if layer.values[group] else ():
             name, parameters = self._definition(group, item, layer)
             parameters = resolved(parameters)
             source = parameters.pop("function", None)
@@ -47,14 +56,15 @@ class OptionResolver:
             }
             if (total := prod(map(len, sweeps.values()))) > values.MAX_CELLS:
                 raise InputError(f"{group} {name} has {total:,} settings; the limit is {values.MAX_CELLS:,} cells")
+            facts = estimator_facts(name, function, TUNINGS) if group == "estimator" else {}
             options += [
-                Option(name, tuple(zip(sweeps, chosen, strict=True)), digest, function)
+                Option(group, name, tuple(zip(sweeps, chosen, strict=True)), digest, facts, function)
                 for chosen in product(*sweeps.values())
             ]
             if source is not None:
                 sweeps["function"] = source if isinstance(source, str) else reference_to(source) or _NOT_IN_A_FILE  # type: ignore[assignment]
             written[name] = sweeps
-        return list(dict.fromkeys(options)), written
+        return [self._options.setdefault(option, option) for option in dict.fromkeys(options)], written
 
     def _definition(self, group: str, item: Any, layer: Layer) -> tuple[str, dict[str, Any]]:
         """The option's name and its parameters, among them `function` if it is the user's own."""
@@ -64,10 +74,8 @@ class OptionResolver:
             self.used.update((group, name) for name in names)
             return {key: value for name in names for key, value in layer.parameters.get((group, name), {}).items()}
 
-        if callable(item) or hasattr(item, "fit"):
-            name = getattr(item, "__name__", None) or (
-                " ".join(repr(item).split()) if hasattr(item, "get_params") else type(item).__name__
-            )
+        if is_code(item):
+            name = _name_of(item)
             return name.strip("<>"), {"function": item} | given(name)
         if not isinstance(item, str):
             raise InputError(f"{group} must be a name, file.py:name or a function, got {item!r}")
@@ -102,7 +110,7 @@ class OptionResolver:
             if self.loader is None:
                 return None
             function = self.loader.load(source)
-        if source is not None and not (callable(function) or (group == "estimator" and hasattr(function, "fit"))):
+        if source is not None and not (callable(function) or (group in ("estimator", "design") and is_code(function))):
             raise InputError(f"{group} {name} must be a function, got {type(function).__name__}")
         return function
 

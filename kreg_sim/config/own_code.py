@@ -11,8 +11,14 @@ from typing import Any
 from kreg_sim.errors import InputError, one_line, unknown
 from kreg_sim.files import typed_path
 from kreg_sim.modules import is_own_file, own_modules
+from kreg_sim.scenarios.designs import Design
 
 REFERENCE = re.compile(r"(?P<path>.+\.py):(?P<name>\w+)")
+
+
+def is_code(value: Any) -> bool:
+    """A function, a class, an estimator or a design."""
+    return callable(value) or hasattr(value, "fit") or isinstance(value, Design)
 
 
 def absolute(reference: str, base: Path) -> str:

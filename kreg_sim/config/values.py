@@ -16,13 +16,20 @@ from omegaconf.errors import OmegaConfBaseException
 
 from kreg_sim.config.interpolation import Template
 from kreg_sim.errors import InputError, require
-from kreg_sim.simulation.study import Place, rounded
+from kreg_sim.methods.tuning import Tuning
+from kreg_sim.scenarios.places import Place
 from kreg_sim.smoothing.local_polynomial import check_bandwidths
-from kreg_sim.smoothing.rules import rule_name
+from kreg_sim.smoothing.rules import RULES, rule_name
+from kreg_sim.study import rounded
 
 MAX_CELLS = 200_000
 MAX_DEPTH, MAX_VALUES = 20, 500_000  # of any one file or value
 _SEQUENCE = re.compile(r"(?:np\.|numpy\.)?(geomspace|linspace|range)\s*\(([^()]*)\)", re.IGNORECASE)
+_FORMS = {
+    "range": "range(start,stop,step) with some values",
+    "linspace": "linspace(first,last,count)",
+    "geomspace": "geomspace(first,last,count) with positive ends",
+}
 # What Hydra's grammar would misread: our sequences, and paths with unusual characters.
 _TO_QUOTE = re.compile(
     rf"""('[^']*'|"[^"]*")|({_SEQUENCE.pattern}|[^,\[\]{{}}\s][^,\[\]{{}}]*\.py:\w+)""", re.IGNORECASE
@@ -75,28 +82,26 @@ def _sequence(key: str, text: str, kind: str, arguments: str) -> list[float]:
         numbers = [float(part) for part in arguments.split(",")]
     except ValueError:
         numbers = []
-    if kind == "range":
-        start, stop, step = [*numbers, 1.0][:3] if len(numbers) in (2, 3) else (0.0, 0.0, 0.0)
-        valid, form = step != 0 and 0 < (stop - start) / step < math.inf, "range(start,stop,step) with some values"
-        # The end is left out, whatever rounding does.
-        count = math.ceil((stop - start) / step - 1e-9) if valid else 0
-    else:
-        start, stop, size = numbers if len(numbers) == 3 else (0.0, 0.0, 0.0)
-        valid = (
-            size >= 1
-            and size.is_integer()
-            and math.isfinite(start + stop)
-            and (kind == "linspace" or min(start, stop) > 0)
-        )
-        form, count = (
-            f"{kind}(first,last,count)" + " with positive ends" * (kind == "geomspace"),
-            int(size) if valid else 0,
-        )
-    require(valid, key, form, text)
+    count = _range_count(numbers) if kind == "range" else _space_count(numbers, kind)
+    require(count > 0, key, _FORMS[kind], text)
     if count > MAX_CELLS:
         raise InputError(f"{key}={text} has {count:,} values; the limit is {MAX_CELLS:,} cells")
+    start, stop, step = [*numbers, 1.0][:3]
     values = start + step * np.arange(count) if kind == "range" else getattr(np, kind)(start, stop, count)
     return [float(f"{value:.14g}") for value in values]
+
+
+def _range_count(numbers: list[float]) -> int:
+    start, stop, step = [*numbers, 1.0][:3] if len(numbers) in (2, 3) else (0.0, 0.0, 0.0)
+    if step == 0 or not 0 < (stop - start) / step < math.inf:
+        return 0
+    return math.ceil((stop - start) / step - 1e-9)  # The end is left out, whatever rounding does.
+
+
+def _space_count(numbers: list[float], kind: str) -> int:
+    start, stop, count = numbers if len(numbers) == 3 else (0.0, 0.0, 0.0)
+    has_ends = math.isfinite(start + stop) and (kind == "linspace" or min(start, stop) > 0)
+    return int(count) if has_ends and count.is_integer() else 0
 
 
 def listed(key: str, value: Any, whole: bool = False) -> list[Any]:
@@ -170,15 +175,28 @@ def _is_word(value: Any) -> bool:
     return isinstance(value, str) and re.fullmatch(r"[-+]?([\d._]+(e[-+]?\d+)?|nan|inf)", value.lower()) is None
 
 
-def bandwidth(key: str, value: Any) -> float | str:
-    return rule_name(value) if _is_word(value) else float(check_bandwidths([number(key, value)])[0])
-
-
-def neighbours(key: str, value: Any) -> int | str:
+def tuning_value(tuning: Tuning, key: str, value: Any) -> float | int | str:
+    """A number that the tuning can take, or one of its rules."""
+    if tuning.rules == RULES and _is_word(value):
+        return rule_name(value)
     if _is_word(value):
-        require(value.lower() == "cv", key, "a whole number or cv", value)
-        return "cv"
-    return whole(1, 10**9)(key, value)
+        kind = "a whole number" if tuning.whole else "a number"
+        require(value.lower() in tuning.rules, key, " or ".join([kind, *tuning.rules]), value)
+        return value.lower()
+    if tuning.sets == "width":
+        return float(check_bandwidths([number(key, value)], key)[0])
+    found = whole(-(10**9), 10**9)(key, value) if tuning.whole else number(key, value)
+    require(tuning.least is None or found >= tuning.least, key, f"at least {tuning.least}", value)
+    require(tuning.most is None or found <= tuning.most, key, f"at most {tuning.most}", value)
+    return found
+
+
+def one_of(*words: str) -> Callable[[str, Any], str]:
+    def convert(key: str, value: Any) -> str:
+        require(str(value).strip().lower() in words, key, " or ".join(words), value)
+        return str(value).strip().lower()
+
+    return convert
 
 
 def flag(key: str, value: Any) -> bool:

@@ -5,14 +5,11 @@ from numpy.polynomial import Chebyshev
 
 from kreg_sim.config import values
 from kreg_sim.course.setup import LINE, Setup, method_title
+from kreg_sim.methods.additive import AdditiveModel
 from kreg_sim.reporting.figures.canvas import DATA, FIT, GREY, INK, TRUTH, VARIANCE, Panel, level_style, literal
-from kreg_sim.simulation.methods import AdditiveMethod, method_of
-from kreg_sim.simulation.parts import design_of, kernel_of, noise_of
-from kreg_sim.simulation.study import Cell
-from kreg_sim.smoothing.additive import Additive
 from kreg_sim.smoothing.kernel_constants import kernel_constants
 from kreg_sim.smoothing.kernels import Kernel
-from kreg_sim.smoothing.rules.additive_gcv import tuned_additive
+from kreg_sim.study import Cell
 
 WINDOW = {"color": "#E69F00", "linewidth": 1.2}
 QUERY = {"color": GREY, "linestyle": ":", "linewidth": 1.3, "label": "query"}
@@ -23,7 +20,7 @@ def _kernel_and_h(setup: Setup, cell: Cell) -> tuple[Kernel, float]:
         cell.kernel is not None and isinstance(cell.tuning, float), "a kernel estimator and numbers for bandwidth"
     )
     assert cell.kernel is not None
-    return kernel_of(cell.kernel), float(cell.tuning or 0)
+    return cell.kernel.part, float(cell.tuning or 0)
 
 
 def _point(setup: Setup, cell: Cell) -> float:
@@ -67,14 +64,14 @@ def bell_curves(setup: Setup) -> list[Panel]:
 def polynomials(setup: Setup) -> list[Panel]:
     cell = setup.study.cells[0]
     degrees = [values.whole(0, min(cell.n - 1, 40))("figure.degrees", value) for value in setup.options["degrees"]]
-    (x, y), typical = setup.sample(cell), design_of(cell.design).typical_points(2000, 1)
+    (x, y), typical = setup.sample(cell), cell.design.part.typical_points(2000, 1)
     places = np.concatenate([LINE, x[:, 0], typical[:, 0]])
     fits = {
         "linear" if degree == 1 else f"polynomial of degree {degree}": Chebyshev.fit(x[:, 0], y, degree)(places)
         for degree in degrees
     }
     fits[method_title(cell)] = setup.fit(cell, places)
-    floor = cell.sigma**2 * np.nan_to_num(noise_of(cell.noise).variance(typical), nan=1).mean()
+    floor = cell.sigma**2 * np.nan_to_num(cell.noise.part.variance(typical), nan=1).mean()
     with setup.sheet(len(fits), sharey=True) as panels:
         for panel, (title, fit) in zip(panels, fits.items(), strict=True):
             along, at_data, at_typical = np.split(fit, [len(LINE), len(LINE) + cell.n])
@@ -173,9 +170,9 @@ def replicates(setup: Setup) -> list[Panel]:
 
 def surface(setup: Setup) -> list[Panel]:
     cells = setup.study.cells
-    methods = [method_of(cell.estimator, cell.kernel) for cell in cells]
-    setup.need(len(cells) == 2 and isinstance(methods[1], AdditiveMethod), "one kernel fit and then one additive fit")
-    assert isinstance(methods[1], AdditiveMethod)
+    additive = cells[-1].method
+    setup.need(len(cells) == 2 and isinstance(additive, AdditiveModel), "one kernel fit and then one additive fit")
+    assert isinstance(additive, AdditiveModel)
     axis, (x, y) = (np.arange(60) + 0.5) / 60, setup.sample(cells[0])
     grid = np.stack(np.meshgrid(axis, axis), axis=-1).reshape(-1, 2)
     truth = setup.truth(cells[0], grid)
@@ -183,11 +180,7 @@ def surface(setup: Setup) -> list[Panel]:
     for cell in cells:
         fit = setup.fit(cell, grid)
         surfaces[f"{method_title(cell)}\nmean squared error {np.mean((fit - truth) ** 2):.2g}"] = fit
-    smoother, tuning = methods[1].smoother, cells[1].tuning
-    if cells[1].selector:
-        model = tuned_additive(smoother.kernel, smoother.degree, x, y)
-    else:
-        model = Additive(smoother, x, np.array([tuning, tuning]))
+    model = additive.tuned_model(x, y) if cells[1].selector else additive.model(x, float(cells[1].tuning or 0))
     (solution,) = model.fit(y[None])
     components, _ = solution.components_at(np.column_stack([axis, axis]))
     everything = np.concatenate(list(surfaces.values()))

@@ -18,7 +18,7 @@ from kreg_sim.folder import LITTER
 from kreg_sim.reporting.exports import csv_text
 from kreg_sim.reporting.figures.canvas import Panel, Sheet
 from kreg_sim.reporting.report import TEMPLATES
-from kreg_sim.simulation.study import Cell
+from kreg_sim.study import Cell
 
 _INDEX = "gallery.json"
 

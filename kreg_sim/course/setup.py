@@ -12,22 +12,14 @@ from kreg_sim.arrays import Floats
 from kreg_sim.errors import InputError
 from kreg_sim.reporting.exports import label
 from kreg_sim.reporting.figures.canvas import DATA, TRUTH, Panel, literal, sheet_of
-from kreg_sim.reporting.figures.facets import spelled
+from kreg_sim.reporting.figures.facets import spelled, symbol_of
 from kreg_sim.result import Result
 from kreg_sim.simulation.draws import ESTIMATOR, Streams, replicate_columns
-from kreg_sim.simulation.methods import method_of
-from kreg_sim.simulation.parts import truth_of
-from kreg_sim.simulation.study import Cell, Study
 from kreg_sim.smoothing.smoothed import Samples
+from kreg_sim.study import Cell, Study
 
 LINE = np.linspace(0, 1, 401)
 MOST_PANELS = 6
-_NAMES = {
-    "nw": "Nadaraya-Watson",
-    "knn": "nearest neighbours",
-    "linear": "linear regression",
-    "additive": "additive model",
-}
 
 
 @dataclass(frozen=True)
@@ -63,19 +55,15 @@ class Setup:
         return np.column_stack([columns[f"x{axis + 1}"] for axis in range(cell.p)]), columns["y"]
 
     def truth(self, cell: Cell, queries: Floats) -> Floats:
-        return truth_of(cell.truth, cell.design, cell.p).function(queries.reshape(-1, cell.p))
+        return cell.true_function.function(queries.reshape(-1, cell.p))
 
     def fit(self, cell: Cell, queries: Floats, replicate: int = 0) -> Floats:
-        (x, y), method = self.sample(cell, replicate), method_of(cell.estimator, cell.kernel)
-        queries = queries.reshape(-1, cell.p)
-        if method.linear and not cell.selector:
-            return method.smooth(Samples.single(x, y), queries, [cell.tuning], None).fit.ravel()
         rng = Streams(self.study.seed, cell.n, cell.p).generator(replicate, ESTIMATOR)
-        return method.predict(x, y, queries, cell.tuning, rng).values
+        return cell.method.fit(*self.sample(cell, replicate), queries.reshape(-1, cell.p), cell.tuning, rng).values
 
     def weights(self, cell: Cell, query: float) -> Floats:
         """The weight on each observation: the fit to each unit response in turn."""
-        method = method_of(cell.estimator, cell.kernel)
+        method = cell.method
         self.need(
             method.linear and not cell.selector and cell.n <= 2000,
             "a linear smoother with a fixed tuning, and n up to 2000",
@@ -93,13 +81,9 @@ class Setup:
 
 
 def method_title(cell: Cell) -> str:
-    name = _NAMES.get(cell.estimator.name, cell.estimator.name.replace("_", " "))
-    symbol = "k" if cell.tuning_key == "k" else "h"
-    tuning = (
-        ""
-        if cell.tuning is None
-        else f", ${symbol}$ by {cell.selector}"
-        if cell.selector
-        else f", ${symbol}$ = {label(cell.tuning)}"
+    name = literal(cell.estimator.part.title or cell.estimator.name)
+    if cell.tuned_by is None:
+        return name
+    return f"{name}, {symbol_of(cell.tuned_by)} " + (
+        f"by {cell.selector}" if cell.selector else f"= {label(cell.tuning)}"
     )
-    return literal(name) + tuning

@@ -6,11 +6,11 @@ from kreg_sim.analysis.rates import populated
 from kreg_sim.config import values
 from kreg_sim.course.fits import QUERY, draw_weights
 from kreg_sim.course.setup import MOST_PANELS, Setup, method_title
+from kreg_sim.methods.local import LocalRegression
 from kreg_sim.reporting.figures.canvas import BIAS, FIT, FLOOR, GREY, TEST_ERROR, VARIANCE, Panel, level_style, literal
 from kreg_sim.reporting.figures.facets import levels, spelled, with_levels
 from kreg_sim.reporting.figures.optima import against_p, draw_best, draw_split
 from kreg_sim.reporting.figures.sweeps import BEST, THEORY
-from kreg_sim.simulation.methods import LocalMethod, method_of
 from kreg_sim.smoothing.rules.criteria import scores
 
 _BOUND = {"color": "#332288", "linestyle": (0, (6, 1.2, 1, 1.2)), "label": r"bound $\sigma^2 + C_1 h^2 + C_2/(n h^p)$"}
@@ -69,9 +69,9 @@ def cross_validation(setup: Setup) -> list[Panel]:
     with setup.sheet(len(setup.distinct("truth")), ("n", "sigma", "kernel")) as panels:
         for panel, best in zip(panels, setup.result.bests, strict=True):
             cell, rows = setup.study.cells[best.position], setup.result.summary.loc[best.positions]
-            method, h, (x, y) = method_of(cell.estimator, cell.kernel), rows["bandwidth"].to_numpy(), setup.sample(cell)
-            setup.need(isinstance(method, LocalMethod), "a local polynomial estimator")
-            assert isinstance(method, LocalMethod)
+            method, h, (x, y) = cell.method, rows["bandwidth"].to_numpy(), setup.sample(cell)
+            setup.need(isinstance(method, LocalRegression), "a local polynomial estimator")
+            assert isinstance(method, LocalRegression)
             cv = scores("cv", method.smoother, x, y - y.mean(), h)
             training = [np.mean((y - setup.fit(setup.study.cells[i], x)) ** 2) for i in best.positions]
             panel.axes("bandwidth", "squared error", log="xy")

@@ -3,11 +3,12 @@
 import math
 import re
 from collections.abc import Callable
+from typing import Any
 
 import pandas as pd
 
 from kreg_sim.analysis.findings import Findings
-from kreg_sim.analysis.tables import key_columns
+from kreg_sim.analysis.tables import key_columns, measure_columns
 
 _SHOWN = {
     "summary": ["bias2", "variance", "mse", "test_error", "degenerate", "replicates"],
@@ -20,9 +21,18 @@ _SHOWN = {
     "skipped": ["reason"],
 }
 _UNFINISHED = "From an unfinished run: cells and replicates may be missing."
-_LATEX = {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "<": r"\textless{}"}
-_LATEX |= {">": r"\textgreater{}", "|": r"\textbar{}", "±": r"$\pm$", "²": r"$^2$", "[": "{[}", "]": "{]}"}
-_LATEX |= {character: "\\" + character for character in "&%$#_{}"}
+# What pandas leaves unescaped.
+_LATEX = str.maketrans(
+    {
+        "<": r"\textless{}",
+        ">": r"\textgreater{}",
+        "|": r"\textbar{}",
+        "±": r"$\pm$",
+        "²": "$^2$",
+        "[": "{[}",
+        "]": "{]}",
+    }
+)
 
 
 def csv_text(table: pd.DataFrame) -> str:
@@ -96,39 +106,46 @@ def readable(
 ) -> pd.DataFrame:
     """A table's main columns as text, with standard errors in brackets; if `brief`, only that of mse."""
     whole = getattr(findings, name)
-    table = rows(whole)
-    keys = telling_keys(table if name == "rates" else whole)
+    table = _with_intervals(rows(whole), name)
+    keys, shown = telling_keys(table if name == "rates" else whole), list(_SHOWN[name])
     if name in ("best", "summary"):
-        keys += [key for key in ("bandwidth", "k") if key not in keys and whole[key].notna().any()]
+        keys += [key for key in findings.tuning_columns if key not in keys]
+        shown[4:4] = measure_columns(findings.cells)
     if name == "required_n":
         keys = [key for key in keys if key.split(".")[0] not in ("estimator", "kernel", "selector")]
-        ends = zip(table["required_n_low"], table["required_n_high"], strict=True)
-        table = table.assign(interval=["" if pd.isna(low) else f"{plain(low)} to {plain(high)}" for low, high in ends])
-    if name == "rates":
-        spans = zip(table["slope_low"], table["slope_high"], table["fit_from"], table["fit_to"], strict=True)
-        texts = [
-            ("", "") if math.isnan(a) else (f"{a:.3f} to {b:.3f}", f"{plain(c)} to {plain(d)}") for a, b, c, d in spans
-        ]
-        table = table.assign(
-            interval=[text[0] for text in texts],
-            fitted=[text[1] for text in texts],
-            slope=["" if math.isnan(slope) else f"{slope:.3f}" for slope in table["slope"]],
-            expected=[
-                "" if math.isnan(e) else f"{e:.3g} ± {t:g}"
-                for e, t in zip(table["expected"], table["tolerance"], strict=True)
-            ],
-        )
-    columns = {key: [label(value) for value in table[key]] for key in keys if table[key].notna().any()}
-    for column in _SHOWN[name]:
-        if column == "note" and (column not in table or table[column].isna().all()):
-            continue
-        if f"{column}_se" in table and (column == "mse" or not brief):
+    columns = {_heading(key, keys): list(map(label, table[key])) for key in keys if table[key].notna().any()}
+    for column in shown:
+        if f"{column}_se" in table and not (brief and column in ("bias2", "variance", "test_error")):
             columns[column] = list(map(with_error, table[column], table[f"{column}_se"]))
-        else:
+        elif column != "note" or table[column].notna().any():
             columns[column] = list(map(plain, table[column]))
     if name == "best" and table["on_edge"].any():
         columns["edge"] = ["on edge" if on_edge else "" for on_edge in table["on_edge"]]
     return pd.DataFrame(columns)
+
+
+def _heading(key: str, keys: list[str]) -> str:
+    """A parameter of a user's function goes without its file's name, if that tells it from the others."""
+    group, _, rest = key.partition(".")
+    short = f"{group}.{rest.rpartition('.py:')[2]}" if ".py:" in rest else key
+    return short if sum(other.endswith(short.partition(".")[2]) for other in keys) == 1 else key
+
+
+def _with_intervals(table: pd.DataFrame, name: str) -> pd.DataFrame:
+    def joined(first: str, second: str, word: str, text: Callable[[float], str] = plain) -> list[str]:
+        pairs = zip(table[first], table[second], strict=True)
+        return ["" if pd.isna(a) else f"{text(a)} {word} {text(b)}" for a, b in pairs]
+
+    if name == "required_n":
+        return table.assign(interval=joined("required_n_low", "required_n_high", "to"))
+    if name != "rates":
+        return table
+    return table.assign(
+        interval=joined("slope_low", "slope_high", "to", "{:.3f}".format),
+        fitted=joined("fit_from", "fit_to", "to"),
+        expected=joined("expected", "tolerance", "±"),
+        slope=table["slope"].map("{:.3f}".format, na_action="ignore"),
+    )
 
 
 def label(value: object) -> str:
@@ -140,24 +157,14 @@ def label(value: object) -> str:
 
 def latex_text(findings: Findings, name: str) -> str:
     table = readable(findings, name)
-
-    def line(cells: list[str]) -> str:
-        return " & ".join("".join(_LATEX.get(character, character) for character in cell) for cell in cells) + r" \\"
-
-    alignment = (
-        "".join("r" if table[column].str.fullmatch(r"[-+\d.e ()]*").all() else "l" for column in table)
-        if len(table)
-        else "l" * table.shape[1]
+    alignment = "".join(
+        "r" if table[column].astype(str).str.fullmatch(r"[-+\d.e ()]*").all() else "l" for column in table
     )
-    body = [line(list(row)) for row in table.itertuples(index=False)]
-    lines = [
-        rf"\begin{{tabular}}{{{alignment}}}",
-        r"\toprule",
-        line(list(table.columns)),
-        r"\midrule",
-        *body,
-        r"\bottomrule",
-        *([rf"\multicolumn{{{table.shape[1]}}}{{l}}{{{_UNFINISHED}}} \\"] if findings.is_unfinished else []),
-        r"\end{tabular}",
-    ]
-    return "\n".join(lines) + "\n"
+    escaped: dict[str, Any] = {"formatter": lambda text: text.translate(_LATEX), "escape": "latex"}
+    styled = table.style.hide().format(**escaped).format_index(axis="columns", **escaped)
+    text = str(styled.to_latex(column_format=alignment, hrules=True))
+    if findings.is_unfinished:
+        return text.replace(
+            r"\end{tabular}", rf"\multicolumn{{{table.shape[1]}}}{{l}}{{{_UNFINISHED}}} \\" + "\n\\end{tabular}"
+        )
+    return text

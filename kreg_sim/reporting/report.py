@@ -9,7 +9,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from kreg_sim.analysis.findings import Findings
 from kreg_sim.files import Ledger
 from kreg_sim.reporting.exports import headline_rates, label, readable, telling_keys, verdict_counts
-from kreg_sim.simulation.study import describe
+from kreg_sim.study import describe
 
 TEMPLATES = Environment(
     loader=PackageLoader("kreg_sim.reporting"),
@@ -23,7 +23,7 @@ _MOST_ROWS = 200
 _PAGES_OF_THE_TRADEOFF, _PANELS_IN_ALL = 6, 16
 _SLIDER_CONDITIONS, _SLIDER_STEPS, _SLIDER_POINTS = 24, 60, 200
 _TABLES = {
-    "best": "Error at the best bandwidth or k",
+    "best": "Error at the best tuning",
     "selection": "Rules against the best fixed value",
     "comparisons": "Paired comparisons",
     "required_n": "Sample size needed",
@@ -68,7 +68,7 @@ def _spread(count: int, most: int) -> list[int]:
 
 def _slider_data(findings: Findings) -> list[dict[str, Any]]:
     """For one-dimensional sweeps: the mean fit, its spread and the error's parts at each bandwidth."""
-    cells, summary = findings.study.cells, findings.measurements.summary
+    cells, summary = findings.cells, findings.cell_table
     bests = [
         b
         for b in findings.bests
@@ -83,9 +83,7 @@ def _slider_data(findings: Findings) -> list[dict[str, Any]]:
         return []
     pointwise = findings.pointwise_of([position for positions in steps for position in positions])
     rows_of = pointwise.groupby("cell").indices
-    keys = [key for key in telling_keys(summary.loc[[b.position for b in bests]]) if key not in ("bandwidth", "k")] or [
-        "truth"
-    ]
+    keys = set(telling_keys(summary.loc[[b.position for b in bests]])) - set(findings.tuning_columns) or {"truth"}
 
     def short(values: Any) -> list[Any]:
         return [short(row) for row in values] if np.ndim(values) > 1 else [float(f"{value:.5g}") for value in values]
@@ -98,7 +96,8 @@ def _slider_data(findings: Findings) -> list[dict[str, Any]]:
         data.append(
             {
                 "name": describe({key: value for key, value in cell.labels().items() if key in keys}),
-                "symbol": "k" if cell.tuning_key == "k" else "h",
+                "symbol": cell.tuned_by and cell.tuned_by.short,
+                "meaning": cell.tuned_by and cell.tuned_by.meaning,
                 "labels": [label(cells[position].tuning) for position in positions],
                 "tunings": short([cells[position].tuning for position in positions]),
                 "best": positions.index(best.position),

@@ -1,6 +1,7 @@
 """What the command prints."""
 
 import io
+import math
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -13,17 +14,17 @@ from rich.progress import Progress as Bar
 from rich.table import Table
 from rich.text import Text
 
+from kreg_sim.analysis.comparisons import labels_without
 from kreg_sim.analysis.findings import Findings
 from kreg_sim.analysis.notes import about_the_keys
-from kreg_sim.analysis.series import conditions, is_fixed
+from kreg_sim.analysis.series import conditions, with_swept_parameters_as_tunings
 from kreg_sim.analysis.tables import key_columns, label_frame
 from kreg_sim.analysis.windows import points_in_a_window
 from kreg_sim.reporting.exports import headline_rates, plain, readable, telling_keys, verdict_counts
-from kreg_sim.simulation.blocks import plan_blocks
-from kreg_sim.simulation.jobs import Job
+from kreg_sim.simulation.planning import plan_blocks
 from kreg_sim.simulation.preflight import estimate, try_own_functions
 from kreg_sim.simulation.runner import Progress
-from kreg_sim.simulation.study import Cell, Study
+from kreg_sim.study import Cell, Study
 
 _MOST_ROWS, _MOST_RATES, _MOST_STATEMENTS = 60, 24, 8
 _COLOURS = {"agrees": "green", "disagrees": "bold red", "inconclusive": "yellow"}
@@ -54,14 +55,15 @@ def _print_findings(console: Console, findings: Findings) -> None:
             more = f"... and {count - _MOST_ROWS:,} more in {name}.csv" * (count > _MOST_ROWS)
             _print_table(console, title, readable(findings, name, lambda rows: rows.head(_MOST_ROWS), **options), more)
 
+    compares = findings.best["estimator"].nunique() > 1
     console.print(findings.study.question, style="bold")
-    table("Error at the best bandwidth or k (standard errors in brackets)", "best", brief=True)
-    if findings.best["estimator"].nunique() > 1 and len(findings.comparisons):
+    table("Error at the best tuning (standard errors in brackets)", "best", brief=True)
+    if compares and len(findings.comparisons):
         closest = readable(
             findings, "comparisons", lambda rows: rows.drop_duplicates(key_columns(rows)).head(_MOST_ROWS)
         )
         _print_table(console, "The best method against the runner-up, paired", closest)
-    if findings.study.asks_required_n or findings.best["estimator"].nunique() > 1:
+    if findings.study.asks_required_n or compares:
         table(f"The n needed for an mse of {findings.study.target_mse:g}", "required_n")
     table("Rules against the best fixed value", "selection")
     if len(headline_rates(findings.rates)):
@@ -98,43 +100,39 @@ def plain_text(findings: Findings) -> str:
 
 def _window_points(cell: Cell) -> str:
     """To two digits, which is as far as the estimate is good."""
-    points = points_in_a_window(cell)
-    return f"{points:.0f}" if cell.kernel is None else f"{float(f'{points:.2g}'):.10g}"
+    points = points_in_a_window(cell) if cell.has_fixed_tuning else math.nan
+    return "" if math.isnan(points) else f"{float(f'{points:.2g}') if cell.kernel else points:.10g}"
+
+
+def _duration(seconds: float) -> str:
+    if seconds > 5400:
+        return f"{seconds / 3600:.1f} h"
+    return f"{seconds / 60:.0f} min" if seconds > 120 else f"{max(seconds, 0.1):.1f} s"
 
 
 def show_plan(study: Study) -> None:
-    jobs = [Job.of(block, study) for block in plan_blocks(study)]
-    cost, console, groups = estimate(study, jobs, in_memory=False), _console(), conditions(study.cells)
-    try_own_functions(study, jobs)
-    ends = [(study.cells[group[0]], study.cells[group[-1]]) for group in groups[:_MOST_ROWS]]
-    labels = label_frame([first._replace(tuning=first.selector).labels() for first, _ in ends])
+    blocks, cells, console = plan_blocks(study), with_swept_parameters_as_tunings(study.cells), _console()
+    cost, groups = estimate(study, blocks, in_memory=False), conditions(cells)
+    try_own_functions(study, blocks)
+    ends = [(cells[group[0]], cells[group[-1]]) for group in groups[:_MOST_ROWS]]
+    labels = label_frame([labels_without(first, ()) for first, _ in ends])
     table = labels[telling_keys(labels) or ["truth", "n", "p"]].map(plain)
 
     def span(first: object, last: object) -> str:
         return " to ".join(dict.fromkeys([plain(first), plain(last)]))
 
     table["cells"] = [str(len(group)) for group in groups[:_MOST_ROWS]]
-    table["bandwidth or k"] = [span(first.tuning, last.tuning) for first, last in ends]
-    table["points per window"] = [span(_window_points(a), _window_points(b)) if is_fixed(a) else "" for a, b in ends]
-    more = f"... and {len(groups) - _MOST_ROWS:,} more" * (len(groups) > _MOST_ROWS)
+    table["tuning"] = [span(first.tuning, last.tuning) for first, last in ends]
+    table["points per window"] = [span(_window_points(first), _window_points(last)) for first, last in ends]
+    title = f"{len(cells):,} cells in {len(groups):,} conditions, {study.replicates:,} replicates each"
     _print_table(
-        console,
-        f"{len(study.cells):,} cells in {len(groups):,} conditions, {study.replicates:,} replicates each",
-        table,
-        more,
+        console, title, table, f"... and {len(groups) - _MOST_ROWS:,} more" if len(groups) > _MOST_ROWS else ""
     )
     for reason in list(dict.fromkeys(reason for _, reason in study.skipped))[:10]:
         console.print(f"Not run: {reason}")
     for note in about_the_keys(study):
         console.print(f"note: {note}", style="yellow")
-    seconds = cost.seconds / cost.processes
-    duration = (
-        f"{seconds / 3600:.1f} h"
-        if seconds > 5400
-        else f"{seconds / 60:.0f} min"
-        if seconds > 120
-        else f"{max(seconds, 0.1):.1f} s"
-    )
+    duration = _duration(cost.seconds / cost.processes)
     console.print(
         f"\nEstimated time: about {duration} of simulation on {cost.processes} process{'es' * (cost.processes > 1)}"
         + ", and more to reach the precision" * bool(study.precision)

@@ -1,16 +1,17 @@
-"""Where the observations lie. Every built-in design lives on the unit cube."""
+"""Where the observations lie. Each design is one class, and the only source of facts about itself."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from functools import cached_property, partial
+from typing import Any
 
 import numpy as np
 from numpy.random import Generator
 from scipy import special
 
 from kreg_sim.arrays import Floats
-from kreg_sim.errors import ImpossibleCell, require
-from kreg_sim.scenarios.own import by_name, checked
+from kreg_sim.errors import ImpossibleCell, InputError, require
+from kreg_sim.scenarios.own import by_name, checked, guarded, instance_of, is_a
 
 _OWN_SAMPLE = 20_000
 
@@ -24,29 +25,43 @@ def even_points(count: int, p: int) -> Floats:
     return qmc.Sobol(p, rng=0).random_base2((count - 1).bit_length())[:count]
 
 
-@dataclass(frozen=True)
 class Design:
-    """Uniform on the cube, redrawn for each replicate."""
+    """For independent columns, define `from_uniform`, their quantile function, and `density`. The rest follows."""
 
-    fixed: ClassVar[bool] = False
-    flat: ClassVar[bool] = True
-
-    def check(self, n: int, p: int) -> None:
-        pass
-
-    def draw(self, rng: Generator, n: int, p: int) -> Floats:
-        return rng.random((n, p))
+    fixed = False  # the same points in every replicate
+    flat = False  # uniform on its support
+    pooled = False  # known only through its draws, so that an average picks its points from a pool of them
 
     def from_uniform(self, u: Floats) -> Floats:
-        return u
+        """Points of the design, from points (..., p) of the unit cube."""
+        raise NotImplementedError
+
+    def density(self, x: Floats) -> Floats:
+        """The joint density at points (..., p) of the support. Without it there is no theory."""
+        return np.full(x.shape[:-1], np.nan)
+
+    def check(self, n: int, p: int) -> None:
+        """Raise ImpossibleCell if these cannot go together."""
+
+    def draw(self, rng: Generator, n: int, p: int) -> Floats:
+        return self.from_uniform(rng.random((n, p)))
+
+    @cached_property
+    def support(self) -> tuple[float, float]:
+        """The ends of every axis, which may be infinite."""
+        with np.errstate(all="ignore"):
+            low, high = self.from_uniform(np.array([[0.0], [1.0]])).ravel()
+        return float(low), float(high)
+
+    @cached_property
+    def scale(self) -> float:
+        """The length of an axis or, if that is infinite, twice the distance between its quartiles."""
+        low, high = self.support
+        return high - low if np.isfinite(high - low) else 2 * float(np.ptp(self.typical_points(2, 1)))
 
     def central_half(self, u: Floats, rng: Generator) -> Floats:
         """As `from_uniform`, given that every coordinate lies between its quartiles."""
         return self.from_uniform(0.25 + u / 2)
-
-    def density(self, x: Floats) -> Floats:
-        """For x (..., p) in the cube."""
-        return np.ones(x.shape[:-1])
 
     def typical_points(self, count: int, p: int) -> Floats:
         """Fixed points that are spread as the design is."""
@@ -54,7 +69,18 @@ class Design:
 
 
 @dataclass(frozen=True)
-class Grid(Design):
+class Uniform(Design):
+    flat = True
+
+    def from_uniform(self, u: Floats) -> Floats:
+        return u
+
+    def density(self, x: Floats) -> Floats:
+        return np.ones(x.shape[:-1])
+
+
+@dataclass(frozen=True)
+class Grid(Uniform):
     fixed = True
 
     def check(self, n: int, p: int) -> None:
@@ -71,10 +97,9 @@ class Grid(Design):
 class Beta(Design):
     a: float
     b: float
-    flat = False
 
     def __post_init__(self) -> None:
-        require(min(self.a, self.b) > 0, "design.beta.a and b", "positive", min(self.a, self.b))
+        require(min(self.a, self.b) > 0, "a and b", "positive", min(self.a, self.b))
 
     def draw(self, rng: Generator, n: int, p: int) -> Floats:
         return rng.beta(self.a, self.b, (n, p))
@@ -91,10 +116,10 @@ class Correlated(Design):
     """Uniform margins joined by a Gaussian copula with one correlation between every pair."""
 
     correlation: float
-    flat = False
+    support = (0.0, 1.0)
 
     def __post_init__(self) -> None:
-        require(0 <= self.correlation < 1, "design.correlated.correlation", "at least 0 and below 1", self.correlation)
+        require(0 <= self.correlation < 1, "correlation", "at least 0 and below 1", self.correlation)
 
     def _variances(self, p: int) -> tuple[float, float]:
         """Along the diagonal, and across it."""
@@ -139,20 +164,45 @@ class Correlated(Design):
 
 @dataclass(frozen=True, eq=False)
 class OwnDesign(Design):
+    """Checks all that a user's `Design` returns."""
+
+    name: str
+    definition: Design
+
+    def from_uniform(self, u: Floats) -> Floats:
+        return checked(f"design {self.name}", lambda: self.definition.from_uniform(u.copy()), u.shape)
+
+    def density(self, x: Floats) -> Floats:
+        return guarded(f"design {self.name}", lambda: np.reshape(self.definition.density(x.copy()), x.shape[:-1]))
+
+    @cached_property
+    def support(self) -> tuple[float, float]:
+        return guarded(f"design {self.name}", lambda: self.definition.support)
+
+    def check(self, n: int, p: int) -> None:
+        """A density that belongs to other points would give false theory lines and verdicts."""
+        guarded(f"design {self.name}", lambda: self.definition.check(n, p))
+        u, step = 0.05 + 0.9 * even_points(31, p), 1e-6
+        stretch = (self.from_uniform(u + step) - self.from_uniform(u - step)) / (2 * step)
+        ratio = np.median(self.density(self.from_uniform(u)) * np.abs(stretch).prod(axis=1))
+        if abs(ratio - 1) > 1e-3 or np.isnan(self.support).any():
+            raise InputError(
+                f"design {self.name}: from_uniform must be each column's quantile function on [0, 1], and density "
+                f"the product of their densities; at p={p} it is {ratio:.3g} times that"
+            )
+
+
+@dataclass(frozen=True, eq=False)
+class DrawnDesign(Design):
     """function(rng, n, p) returns the (n, p) observations."""
 
     name: str
     function: Callable[..., Any]
-    flat = False
-    # Caches must never take one function for another.
-    __eq__ = object.__eq__
-    __hash__ = object.__hash__
+    pooled = True
+    support = (-np.inf, np.inf)
 
     def draw(self, rng: Generator, n: int, p: int) -> Floats:
         return checked(f"design {self.name}", lambda: by_name(self.function, rng=rng, n=n, p=p), (n, p))
-
-    def density(self, x: Floats) -> Floats:
-        return np.full(x.shape[:-1], np.nan)
 
     def typical_points(self, count: int, p: int) -> Floats:
         rng = np.random.default_rng(0)
@@ -162,4 +212,13 @@ class OwnDesign(Design):
         return rng.choice(sample, count, replace=False)
 
 
-DESIGNS: dict[str, Callable[..., Design]] = {"uniform": Design, "grid": Grid, "beta": Beta, "correlated": Correlated}
+def own_design(name: str, source: Any, arguments: dict[str, Any]) -> Design:
+    if not is_a(source, Design):
+        return DrawnDesign(name, partial(source, **arguments))
+    definition = instance_of(f"design {name}", source, arguments)
+    if type(definition).from_uniform is Design.from_uniform:
+        return DrawnDesign(name, definition.draw)
+    return OwnDesign(name, definition)
+
+
+DESIGNS: dict[str, Callable[..., Design]] = {"uniform": Uniform, "grid": Grid, "beta": Beta, "correlated": Correlated}

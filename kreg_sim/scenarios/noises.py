@@ -17,6 +17,7 @@ class Noise:
     """Independent standard normal."""
 
     constant_variance: ClassVar[bool] = True
+    known_variance: ClassVar[bool] = True  # so that it can be integrated out
 
     @property
     def tail_index(self) -> float:
@@ -36,7 +37,7 @@ class StudentT(Noise):
     df: float
 
     def __post_init__(self) -> None:
-        require(self.df > 2, "noise.student_t.df", "above 2, for a finite variance", self.df)
+        require(self.df > 2, "df", "above 2, for a finite variance", self.df)
 
     @property
     def tail_index(self) -> float:
@@ -54,7 +55,7 @@ class Heteroskedastic(Noise):
     constant_variance = False
 
     def __post_init__(self) -> None:
-        require(abs(self.slope) < 2, "noise.heteroskedastic.slope", "between -2 and 2", self.slope)
+        require(abs(self.slope) < 2, "slope", "between -2 and 2", self.slope)
 
     def draw(self, rng: Generator, x: Floats) -> Floats:
         return rng.standard_normal(len(x)) * np.sqrt(self.variance(x))
@@ -63,19 +64,19 @@ class Heteroskedastic(Noise):
         return 1 + self.slope * (np.clip(x[..., 0], 0, 1) - 0.5)
 
 
-class UnknownNoise(Noise):
-    constant_variance = False
-
-    def variance(self, x: Floats) -> Floats:
-        return np.full(x.shape[:-1], np.nan)
-
-
 @dataclass(frozen=True)
-class OwnNoise(UnknownNoise):
+class OwnNoise(Noise):
     """function(rng, x) returns one value for each row. Its covariance is unknown, so it is always drawn."""
 
     name: str
     function: Callable[..., Any]
+    constant_variance = known_variance = False
+    # Caches must never take one study's function for another's.
+    __eq__ = object.__eq__
+    __hash__ = object.__hash__
+
+    def variance(self, x: Floats) -> Floats:
+        return np.full(x.shape[:-1], np.nan)
 
     def draw(self, rng: Generator, x: Floats) -> Floats:
         return checked(f"noise {self.name}", lambda: by_name(self.function, rng=rng, x=x.copy()), (len(x),))

@@ -14,10 +14,11 @@ from numpy.random import Generator
 
 from kreg_sim.arrays import Floats, Ints
 from kreg_sim.errors import InputError
-from kreg_sim.scenarios.designs import Design, OwnDesign, even_points
+from kreg_sim.scenarios.designs import Design, even_points
 from kreg_sim.scenarios.focus import Peak, find_peak, has_peak, heights, roughness_along
 from kreg_sim.scenarios.truths import Function
 
+Place = str | tuple[float, ...]  # "average", "interior" or a point; one coordinate stands for all
 _FINE = 2**15  # equal shares of a line, from which its strata are made
 # Beside the even part, which counts 1, how many strata go to the ends of a line and to a truth's rough places.
 _AT_THE_ENDS, _WHERE_ROUGH = 0.3, 0.7
@@ -44,12 +45,12 @@ class Domain:
     """What an average is over: a design, or the part of it where every coordinate is between its quartiles."""
 
     design: Design
-    n: int  # the size of a user's design's draws; a built-in's distribution does not depend on it
+    n: int  # the size of a pooled design's draws; no other's distribution depends on it
     p: int
     interior: bool
 
     def from_uniform(self, u: Floats, rng: Generator) -> Floats:
-        """For a built-in design."""
+        """For a design that is not pooled."""
         return self.design.central_half(u, rng) if self.interior else self.design.from_uniform(u)
 
     def pool(self, rng: Generator, draws: int) -> Floats:
@@ -68,10 +69,19 @@ class Domain:
 
     def typical_points(self, count: int) -> Floats:
         """Fixed points that are spread as the domain is; on a line, its even quantiles."""
-        if not isinstance(self.design, OwnDesign):
+        if not self.design.pooled:
             return self.from_uniform(even_points(count, self.p), np.random.default_rng(0))
         pilot = _pilot(self)
         return pilot[(even_points(count, 1)[:, 0] * len(pilot)).astype(int)]
+
+
+def domain_of(design: Design, n: int, p: int, at: Place) -> Domain:
+    return Domain(design, n if design.pooled else 1, p, at == "interior")
+
+
+def point_of(at: tuple[float, ...], p: int) -> Floats:
+    """(1, p)."""
+    return np.array([at * p if len(at) == 1 else at], dtype=float)
 
 
 @lru_cache(maxsize=8)
@@ -93,15 +103,6 @@ def _pilot(domain: Domain) -> Floats:
             f"{len(samples) * domain.n:,} points had every coordinate between its quartiles; use at=average or a point"
         )
     return np.sort(pilot, axis=0) if domain.p == 1 else rng.permutation(pilot)[:_FINE]
-
-
-@dataclass(frozen=True)
-class OnePoint:
-    x: Floats  # (1, p)
-    focused = False
-
-    def draw(self, rng: Generator) -> Points:
-        return Points(self.x, np.ones(1))
 
 
 @dataclass(frozen=True)
@@ -188,6 +189,7 @@ class PooledCloud:
         return Points(pool[chosen], 1 / (chances[chosen] * self.count * self.draws * self.domain.n))
 
 
+@lru_cache(maxsize=256)
 def region_of(domain: Domain, count: int, truth: Function | None) -> Region:
     """How to draw `count` points for an average, with more of them where this truth needs it."""
     if truth is not None:
@@ -198,15 +200,14 @@ def region_of(domain: Domain, count: int, truth: Function | None) -> Region:
 
 
 def _region(domain: Domain, count: int, truth: Function | None) -> Region:
-    is_own = isinstance(domain.design, OwnDesign)
     if domain.p == 1:
         quantiles = _quantiles(domain)
         roughness = truth and roughness_along(quantiles, truth)
         edges = _edges(count, domain.interior, roughness)
-        if is_own:
+        if domain.design.pooled:
             return PooledStrata(domain, quantiles[(edges[1:-1] * _FINE).astype(int)], roughness is not None)
         return Strata(domain, edges, roughness is not None)
-    if is_own:
+    if domain.design.pooled:
         peaked = truth is not None and has_peak(truth(_pilot(domain)))
         size = _LARGEST_POOL if peaked or domain.interior else max(_USUAL_POOL, count)
         return PooledCloud(domain, count, domain.draws_for(size), truth, peaked)
@@ -233,7 +234,7 @@ def _edges(count: int, interior: bool, roughness: Floats | None) -> Floats:
 
 
 def quadrature(domain: Domain, count: int, truth: Function | None = None) -> Points:
-    """Fixed points for averaging a formula over a built-in design."""
+    """Fixed points for averaging a formula over a design that is not pooled."""
     if domain.p > 1:
         return Points(domain.typical_points(count), np.full(count, 1 / count))
     strata = region_of(domain, count, truth)

@@ -10,15 +10,16 @@ import numpy as np
 
 from kreg_sim.arrays import Floats
 from kreg_sim.errors import InputError
+from kreg_sim.scenarios.designs import Design
 from kreg_sim.scenarios.truths import Function, Smoothness, Truth
 
-_COARSE, _FINE = 2e-3, 2.5e-4
+_COARSE, _FINE = 2e-3, 2.5e-4  # as shares of the design's scale
 _DIRECTIONS_AT_A_POINT = 64
 
 
-def examined(truth: Truth, points: Floats, reaches_faces: bool) -> Truth:
-    """The truth with its smoothness at one point of the unit cube, or over many. Where the function fails,
-    as it may outside the cube, it gives NaN."""
+def examined(truth: Truth, design: Design, points: Floats, reaches_faces: bool) -> Truth:
+    """The truth with its smoothness at one point of the design, or over many. Where the function fails, as it
+    may outside the support, it gives NaN."""
 
     def function(x: Floats) -> Floats:
         try:
@@ -27,33 +28,43 @@ def examined(truth: Truth, points: Floats, reaches_faces: bool) -> Truth:
         except InputError:
             return np.full(len(x), np.nan)
 
-    smoothness = _at_a_point(function, points) if len(points) == 1 else _on_average(function, points, reaches_faces)
-    additive = smoothness == "smooth" and _is_additive(function, points.shape[1])
+    if len(points) == 1:
+        smoothness = _at_a_point(function, design, points)
+    else:
+        smoothness = _on_average(function, design, points, reaches_faces)
+    additive = smoothness == "smooth" and _is_additive(function, design, points.shape[1])
     return Truth(function, smoothness=smoothness, additive=additive)
 
 
-def _at_a_point(function: Function, point: Floats) -> Smoothness:
-    power = _power(function, np.repeat(point, _DIRECTIONS_AT_A_POINT, axis=0))
+def _at_a_point(function: Function, design: Design, point: Floats) -> Smoothness:
+    power, (low, high) = (
+        _power(function, np.repeat(point, _DIRECTIONS_AT_A_POINT, axis=0), design.scale),
+        design.support,
+    )
     if abs(power - 4) < 0.1:
         return "smooth"
-    return "kink" if abs(power - 2) < 0.1 and ((point > 0) & (point < 1)).all() else "unknown"
+    return "kink" if abs(power - 2) < 0.1 and ((point > low) & (point < high)).all() else "unknown"
 
 
-def _on_average(function: Function, points: Floats, reaches_faces: bool) -> Smoothness:
-    power = _power(function, np.clip(points, _COARSE, 1 - _COARSE))
+def _on_average(function: Function, design: Design, points: Floats, reaches_faces: bool) -> Smoothness:
+    (low, high), margin = design.support, _COARSE * design.scale
+    power = _power(function, np.clip(points, low + margin, high - margin), design.scale)
     if abs(power - 1) < 0.3:
         return "jump"
     if not abs(power - 4) < 0.1:
         return "unknown"
+    faces = [end for end in design.support if math.isfinite(end)]
+    if not (reaches_faces and faces):
+        return "smooth"
     on_faces, rows = points.copy(), np.arange(len(points))
-    on_faces[rows, rows // 2 % points.shape[1]] = rows % 2
-    return "smooth" if not reaches_faces or _power(function, on_faces) > 3.9 else "inside"
+    on_faces[rows, rows // 2 % points.shape[1]] = np.resize(faces, len(rows))
+    return "smooth" if _power(function, on_faces, design.scale) > 3.9 else "inside"
 
 
-def _power(function: Function, points: Floats) -> float:
+def _power(function: Function, points: Floats, scale: float) -> float:
     """Each point is crossed in a direction of its own."""
     directions = np.random.default_rng(0).standard_normal(points.shape)
-    directions /= np.linalg.norm(directions, axis=1, keepdims=True)
+    directions *= scale / np.linalg.norm(directions, axis=1, keepdims=True)
     centre = function(points)
     coarse, fine = (
         float(np.mean((function(points - step * directions) - 2 * centre + function(points + step * directions)) ** 2))
@@ -65,9 +76,10 @@ def _power(function: Function, points: Floats) -> float:
     return math.log(coarse / max(fine, 1e-300)) / math.log(_COARSE / _FINE)
 
 
-def _is_additive(function: Function, p: int) -> bool:
+def _is_additive(function: Function, design: Design, p: int) -> bool:
     """Then swapping some coordinates between two points leaves the sum of their values as it was."""
-    a, b, coins = np.random.default_rng(0).random((3, 1000, p))
+    *uniform, coins = np.random.default_rng(0).random((3, 1000, p))
+    a, b = map(design.from_uniform, uniform)
     before = function(a) + function(b)
     after = function(np.where(coins < 0.5, a, b)) + function(np.where(coins < 0.5, b, a))
     return bool(np.abs(after - before).max() <= 1e-9 * np.abs(before).max())

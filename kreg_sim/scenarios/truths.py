@@ -1,7 +1,8 @@
 """True regression functions. Each takes p, the design and its own parameters, and gives a `Truth`."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import lru_cache
 from math import e, inf, pi, sqrt
 from typing import Any, Literal
 
@@ -24,7 +25,7 @@ _SCALING_POINTS = 2**15
 @dataclass(frozen=True)
 class Truth:
     function: Function  # (n, p) to (n,)
-    lipschitz: float = inf  # on the unit cube, in the Euclidean norm
+    lipschitz: float = inf  # in the Euclidean norm; a built-in states it for the unit cube
     smoothness: Smoothness = "smooth"
     additive: bool = False
 
@@ -37,7 +38,13 @@ def _built_in(definition: Callable[..., Truth]) -> Callable[..., Truth]:
     return definition
 
 
-def own_truth(name: str, function: Callable[..., Any]) -> Truth:
+@lru_cache(maxsize=256)
+def truth_on(definition: Callable[..., Truth], design: Design, p: int) -> Truth:
+    truth, (low, high) = definition(p, design), design.support
+    return truth if low >= 0 and high <= 1 else replace(truth, lipschitz=inf)
+
+
+def own_truth(name: str, function: Callable[..., Any], p: int, design: Design) -> Truth:
     return Truth(lambda x: checked(f"truth {name}", lambda: function(x.copy()), (len(x),)), smoothness="unknown")
 
 
@@ -52,7 +59,9 @@ def _squared_radius(x: Floats) -> Floats:
 
 
 def _deviation(function: Function, p: int, design: Design, if_flat: float) -> float:
-    return if_flat if design.flat else float(function(design.typical_points(_SCALING_POINTS, p)).std())
+    if design.flat and design.support == (0, 1):
+        return if_flat
+    return float(function(design.typical_points(_SCALING_POINTS, p)).std())
 
 
 def _needs(p: int, least: int, what: str) -> None:

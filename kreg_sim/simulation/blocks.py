@@ -1,53 +1,83 @@
-"""Cells that share their work.
+"""A block: cells that share their draws and weights, and so are simulated together.
 
-A block is every pairing of some signals with some tunings, on one design with one estimator. Its replicates
-draw x once and compute the smoother's weights once.
+It holds every pairing of some responses with some tunings, on one design with one estimator. Its work is cut into
+tasks, which are runs of replicates.
 """
 
-from collections.abc import Iterable, Iterator
-from hashlib import sha256
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from functools import cached_property
 from typing import NamedTuple
 
+import numpy as np
+
 from kreg_sim.arrays import Floats
-from kreg_sim.scenarios.places import Region
-from kreg_sim.simulation.methods import method_facts
-from kreg_sim.simulation.parts import domain_of, is_fixed_design, point_of, region_for
-from kreg_sim.simulation.study import Cell, Option, Place, Study, Tuning, rounded
+from kreg_sim.errors import InputError
+from kreg_sim.methods.base import Estimator
+from kreg_sim.methods.tuning import Value
+from kreg_sim.scenarios.noises import Noise
+from kreg_sim.scenarios.places import Place, Region, domain_of, point_of, region_of
+from kreg_sim.scenarios.truths import Truth, truth_on
+from kreg_sim.simulation.draws import Streams
+from kreg_sim.simulation.sets import set_of
+from kreg_sim.study import Option, method_of
 
-# Bounds the memory of a task, which holds a few floats for each replicate of a set, signal, tuning and point.
-_FITS_IN_A_BLOCK = 2**16
 _LEAST_SHARED = 25
+_TASK_SECONDS = 0.5
+_FLOATS_IN_A_BATCH = 2**21
+_USUAL_SET = 8
+_TEXTBOOK_SECONDS = 1e-4  # for one fit, beyond its arithmetic
 
 
-class Signal(NamedTuple):
+class Response(NamedTuple):
+    """How y is made from x."""
+
     truth: Option
     noise: Option
     sigma: float | None  # None where the noise is integrated out, which serves every sigma
 
 
-class Block(NamedTuple):
+@dataclass(frozen=True)
+class Block:
     design: Option
     n: int
     p: int
     at: Place
     estimator: Option
     kernel: Option | None
-    signals: tuple[Signal, ...]
-    tunings: tuple[Tuning, ...]
+    responses: tuple[Response, ...]
+    tunings: tuple[Value, ...]
+    measures: tuple[Option, ...] = ()
+    # The study's settings, which are the same for all its blocks.
+    seed: int = field(default=0, repr=False)
+    queries: int = field(default=0, repr=False)
+    route: str = field(default="fast", repr=False, compare=False)
+
+    @property
+    def options(self) -> list[Option]:
+        of_responses = [option for response in self.responses for option in (response.truth, response.noise)]
+        return [
+            option for option in (self.estimator, self.kernel, self.design, *of_responses, *self.measures) if option
+        ]
+
+    @property
+    def has_own_parts(self) -> bool:
+        return any(option.is_own for option in self.options)
 
     @property
     def sampled(self) -> bool:
-        return self.signals[0].sigma is not None
+        """Whether the noise is drawn."""
+        return self.responses[0].sigma is not None
 
     @property
     def linear(self) -> bool:
         """Whether the weights are the same for every response."""
-        return not (self.estimator.is_own or isinstance(self.tunings[0], str))
+        return self.estimator.part.linear and not isinstance(self.tunings[0], str)
 
     @property
     def fixed(self) -> bool:
         """Whether every replicate has the same fit, so that only the points of an average vary."""
-        return not self.sampled and is_fixed_design(self.design)
+        return not self.sampled and self.design.part.fixed
 
     @property
     def exact(self) -> bool:
@@ -55,122 +85,100 @@ class Block(NamedTuple):
         return self.fixed and isinstance(self.at, tuple)
 
     @property
-    def has_own_parts(self) -> bool:
-        options = self.design, self.estimator, self.kernel, *(part for s in self.signals for part in (s.truth, s.noise))
-        return any(option and option.is_own for option in options)
+    def method(self) -> Estimator:
+        return method_of(self.estimator, self.kernel)
 
     @property
-    def file_name(self) -> str:
-        return sha256(repr(self).encode()).hexdigest()[:20] + ".npz"
+    def streams(self) -> Streams:
+        return Streams(self.seed, self.n, self.p)
 
-    def drawn_points(self, study: Study) -> int:
+    @cached_property
+    def truths(self) -> dict[Option, Truth]:
+        return {r.truth: truth_on(r.truth.part, self.design.part, self.p) for r in self.responses}
+
+    @cached_property
+    def noises(self) -> dict[Option, Noise]:
+        return {response.noise: response.noise.part for response in self.responses}
+
+    @property
+    def columns(self) -> int:
+        """How many responses each replicate smooths."""
+        return len(self.truths) + len(self.noises) * self.sampled
+
+    @property
+    def drawn_points(self) -> int:
         """How many points each set of replicates draws for an average."""
         if isinstance(self.at, tuple):
             return 0
-        return study.queries * (1 if self.p == 1 or self.sampled else method_facts(self.estimator).points_factor)
+        return self.queries * (1 if self.p == 1 or self.sampled else self.estimator.part.points_factor)
 
-    def region(self, study: Study) -> Region:
-        """A truth that needs points of its own has blocks of its own, so the first speaks for all."""
-        return region_for(self.signals[0].truth, self.design, self.n, self.p, self.at, self.drawn_points(study))
+    @cached_property
+    def region(self) -> Region | None:
+        """It draws them. A truth that needs points of its own has blocks of its own, so the first speaks for all."""
+        if isinstance(self.at, tuple):
+            return None
+        truth = self.truths[self.responses[0].truth]
+        return region_of(domain_of(self.design.part, self.n, self.p, self.at), self.drawn_points, truth.function)
 
-    def shared_count(self, study: Study) -> int:
+    @property
+    def shared_count(self) -> int:
         """How many points the pointwise table has. They are there to be looked at, which takes most on a line."""
         if isinstance(self.at, tuple):
             return 1
-        return max(study.queries // (2 if self.p == 1 else 8), min(study.queries, _LEAST_SHARED))
+        return max(self.queries // (2 if self.p == 1 else 8), min(self.queries, _LEAST_SHARED))
 
-    def shared_points(self, study: Study) -> Floats:
+    @cached_property
+    def shared_points(self) -> Floats:
         if isinstance(self.at, tuple):
             return point_of(self.at, self.p)
-        return domain_of(self.design, self.n, self.p, self.at).typical_points(self.shared_count(study))
+        return domain_of(self.design.part, self.n, self.p, self.at).typical_points(self.shared_count)
 
-    def slots(self) -> Iterator[tuple["Block", int, int]]:
-        """Each pairing as `slot_of` gives it, with the positions of its signal and tuning."""
-        for s, signal in enumerate(self.signals):
-            for t, tuning in enumerate(self.tunings):
-                yield _slot(self, signal, tuning), s, t
+    @property
+    def points(self) -> int:
+        """How many each replicate is fitted at."""
+        return self.drawn_points + self.shared_count
 
+    def targets(self) -> Floats:
+        """(truths, shared points)."""
+        with np.errstate(all="ignore"):
+            values = np.array([truth.function(self.shared_points) for truth in self.truths.values()])
+        for option, row in zip(self.truths, values, strict=True):
+            if not np.isfinite(row).all():
+                where = self.shared_points[~np.isfinite(row)][0].tolist()
+                raise InputError(f"truth {option.name} is not defined at {where}")
+        return values
 
-def _slot(block: Block, signal: Signal, tuning: Tuning) -> Block:
-    return Block(*block[:6], (Signal(signal.truth, signal.noise, rounded(signal.sigma)),), (rounded(tuning),))
+    @cached_property
+    def seconds(self) -> float:
+        """The estimated cost of a replicate."""
+        fits = len(self.responses) * len(self.tunings)
+        drawing = 3e-5 * (1 + 2 * self.sampled) + self.n * self.p * (5e-9 + 2e-8 * self.columns)
+        adding = fits * self.points * (5e-9 + 1e-8 * self.sampled) + fits * len(self.measures) * 1e-4
+        placing = 1e-3 / _USUAL_SET if self.drawn_points else 0
+        fitting = self.method.seconds(self.n, self.p, self.points, self.tunings, self.columns)
+        if self.route == "textbook" and self.linear:
+            fitting = len(self.tunings) * self.points * (_TEXTBOOK_SECONDS + 1e-7 * self.n * self.p)
+        return drawing + adding + placing + fitting
 
+    @cached_property
+    def batch_size(self) -> int:
+        """How many replicates are fitted in one call, at most."""
+        if not (self.linear and self.method.batched) or (self.kernel and self.kernel.is_own):
+            return 1
+        floats = (len(self.responses) + 5) * (len(self.tunings) * self.points + self.n) + 2 * self.n * self.p
+        return max(1, min(256, _FLOATS_IN_A_BATCH // floats, int(_TASK_SECONDS / self.seconds)))
 
-def block_of(cell: Cell, sample_noise: bool) -> Block:
-    """The cell alone, as a block."""
-    sampled = sample_noise or cell.selector or cell.estimator.is_own or cell.noise.is_own
-    signal = Signal(cell.truth, cell.noise, cell.sigma if sampled else None)
-    return Block(cell.design, cell.n, cell.p, cell.at, cell.estimator, cell.kernel, (signal,), (cell.tuning,))
+    def batches(self, replicates: range) -> list[range]:
+        return [replicates[first : first + self.batch_size] for first in range(0, len(replicates), self.batch_size)]
 
-
-def slot_of(cell: Cell, sample_noise: bool) -> Block:
-    """What identifies the cell's place in any block."""
-    alone = block_of(cell, sample_noise)
-    return _slot(alone, alone.signals[0], cell.tuning)
-
-
-def twins(study: Study) -> list[int]:
-    """Cells with a fixed tuning beside a rule. They are run on the rule's noise too, to pair the two."""
-    ruled = {cell._replace(tuning=None) for cell in study.cells if cell.selector}
-    return [
-        i for i, cell in enumerate(study.cells) if ruled and not cell.selector and cell._replace(tuning=None) in ruled
-    ]
-
-
-def needed(study: Study) -> list[tuple[Cell, bool]]:
-    """Every cell to simulate, and whether its noise must be drawn."""
-    return [(cell, study.sample_noise) for cell in study.cells] + [(study.cells[i], True) for i in twins(study)]
-
-
-def plan_blocks(study: Study, existing: Iterable[Block] = ()) -> list[Block]:
-    """The existing blocks, and new ones for the cells that they do not cover."""
-    blocks = list(existing)
-    covered = {slot for block in blocks for slot, _, _ in block.slots()}
-    wanted: dict[tuple[object, ...], tuple[Block, dict[Signal, dict[Tuning, None]]]] = {}
-    focused: dict[tuple[object, Option], bool] = {}
-    for cell, sample_noise in needed(study):
-        if not covered or slot_of(cell, sample_noise) not in covered:
-            alone = block_of(cell, sample_noise)
-            kind = (*alone[:6], alone.sampled, alone.linear)
-            if (kind, cell.truth) not in focused:
-                focused[kind, cell.truth] = alone.region(study).focused
-            _, signals = wanted.setdefault((*kind, cell.truth if focused[kind, cell.truth] else None), (alone, {}))
-            signals.setdefault(alone.signals[0], {})[cell.tuning] = None
-    for first, signals in wanted.values():
-        rectangles: dict[tuple[Tuning, ...], list[Signal]] = {}
-        for signal, tunings in signals.items():
-            rectangles.setdefault(tuple(tunings), []).append(signal)
-        # Cells that are not linear share nothing but the draws, and are slow: each is a block.
-        points = first.drawn_points(study) + first.shared_count(study)
-        room = max(1, _FITS_IN_A_BLOCK // points) if first.linear else 1
-        for tuning_list, signal_list in rectangles.items():
-            width = min(room, len(tuning_list), 256)
-            height = min(room // width, 64)
-            blocks += [
-                first._replace(signals=tuple(signal_list[s : s + height]), tunings=tuning_list[t : t + width])
-                for s in range(0, len(signal_list), height)
-                for t in range(0, len(tuning_list), width)
-            ]
-    return blocks
-
-
-class Members(NamedTuple):
-    """The cells that a block serves: their positions in the study, and their signals and tunings in the block."""
-
-    positions: list[int]
-    signals: list[int]
-    tunings: list[int]
-
-
-def members_of(study: Study, blocks: list[Block], of_twins: bool = False) -> list[Members]:
-    members = [Members([], [], []) for _ in blocks]
-    positions = twins(study) if of_twins else range(len(study.cells))
-    homes = {
-        slot: (members[b], s, t) for b, block in enumerate(blocks if positions else ()) for slot, s, t in block.slots()
-    }
-    for position in positions:
-        if found := homes.get(slot_of(study.cells[position], study.sample_noise or of_twins)):
-            home, s, t = found
-            home.positions.append(position)
-            home.signals.append(s)
-            home.tunings.append(t)
-    return members
+    def tasks(self, start: int, stop: int) -> Iterator[tuple[int, int]]:
+        """Runs of replicates that split no set. They depend on the block alone, so results do not depend on
+        the workers."""
+        seconds = _TASK_SECONDS / (8 if self.has_own_parts else 1)
+        batches = 1 if self.estimator.is_own else max(1, round(seconds / self.seconds / self.batch_size))
+        while start < stop:
+            end = start + batches * self.batch_size
+            if self.drawn_points and not self.fixed:
+                end = set_of(end - 1).replicates.stop
+            yield start, min(end, stop)
+            start = end

@@ -16,16 +16,17 @@ import numpy as np
 
 from kreg_sim.arrays import Floats
 from kreg_sim.simulation import jackknife
-from kreg_sim.simulation.blocks import Block, Members
-from kreg_sim.simulation.measures import Measured
+from kreg_sim.simulation.blocks import Block
 from kreg_sim.simulation.moments import Moments
+from kreg_sim.simulation.outcomes import MEASURE, Measured
+from kreg_sim.simulation.planning import Members
 from kreg_sim.simulation.tally import Tally
 
 QUANTITIES = ("bias2", "variance", "mse", "test_error", "variance_noise", "variance_design")
 
 
 def split(means: Measured, sigma2: Floats, sampled: bool) -> Measured:
-    """The quantities, from the means that measures.py names."""
+    """The quantities, from the means that outcomes.py names."""
     square, spread, noise = means["square"], means["spread"], sigma2 * means["noise"]
     integrated = 0 if sampled else noise
     variance, mse = spread + integrated, square + integrated
@@ -44,13 +45,13 @@ class Decomposition:
     sigma: Floats
 
     def _of_cells(self, arrays: Measured) -> Measured:
-        """From (signals, tunings, ...) to (cells, ...)."""
+        """From (responses, tunings, ...) to (cells, ...)."""
         # Dropping a replicate would change what is measured, so a cell with a failure has no numbers.
-        failed = np.isin(self.members.signals, [failure.signal for failure in self.tally.failures])
+        failed = np.isin(self.members.responses, [failure.response for failure in self.tally.failures])
         chosen = {}
         for name, array in arrays.items():
-            whole = np.broadcast_to(array, (len(self.block.signals), len(self.block.tunings), *array.shape[2:]))
-            chosen[name] = whole[self.members.signals, self.members.tunings]
+            whole = np.broadcast_to(array, (len(self.block.responses), len(self.block.tunings), *array.shape[2:]))
+            chosen[name] = whole[self.members.responses, self.members.tunings]
             chosen[name][failed] = np.nan
         return chosen
 
@@ -80,6 +81,7 @@ class Decomposition:
     def estimates(self) -> Measured:
         """Each quantity as jackknife.py has it, (cells, 1 + GROUPS)."""
         values = split(self._means, self.sigma[:, None] ** 2, self.block.sampled)
+        values |= {name.removeprefix(MEASURE): mean for name, mean in self._means.items() if name.startswith(MEASURE)}
         if self.block.exact:
             return {name: np.repeat(value[:, :1], 1 + jackknife.GROUPS, axis=1) for name, value in values.items()}
         return {name: jackknife.rescaled(value, self._group_sizes) for name, value in values.items()}
@@ -115,7 +117,7 @@ class Decomposition:
         kept = self.tally.pointwise
         assert kept is not None
         moments, sigma2 = self._moments, self.sigma[:, None] ** 2
-        floor, truth = kept.floor[self.members.signals], kept.truth[self.members.signals]
+        floor, truth = kept.floor[self.members.responses], kept.truth[self.members.responses]
         means = moments.means | {"spread": moments.covariance("error", "error"), "floor": floor}
         columns = split(means, sigma2, self.block.sampled)
         columns |= self._pointwise_errors(columns["bias2"], means["spread"])

@@ -10,8 +10,7 @@ from numpy.random.bit_generator import ISpawnableSeedSequence
 
 from kreg_sim.arrays import Floats
 from kreg_sim.errors import require
-from kreg_sim.simulation.parts import design_of, noise_of, truth_of
-from kreg_sim.simulation.study import Cell
+from kreg_sim.study import Cell
 
 DESIGN, NOISE, FRESH_NOISE, ESTIMATOR = range(4)
 
@@ -53,7 +52,7 @@ def replicate_columns(cell: Cell, seed: int, replicate: int) -> dict[str, Floats
     """x1..xp, the truth, and y, as a cell that draws its noise sees them."""
     require(replicate >= 0, "replicate", "at least 0", replicate)
     streams = Streams(seed, cell.n, cell.p)
-    x = design_of(cell.design).draw(streams.generator(replicate, DESIGN), cell.n, cell.p)
-    truth = truth_of(cell.truth, cell.design, cell.p).function(x)
-    y = truth + cell.sigma * noise_of(cell.noise).draw(streams.generator(replicate, NOISE), x)
+    x = cell.design.part.draw(streams.generator(replicate, DESIGN), cell.n, cell.p)
+    truth = cell.true_function.function(x)
+    y = truth + cell.sigma * cell.noise.part.draw(streams.generator(replicate, NOISE), x)
     return {f"x{axis + 1}": x[:, axis] for axis in range(cell.p)} | {"truth": truth, "y": y}

@@ -1,9 +1,12 @@
 """Whether a study may go on in a folder that holds another, and with which blocks."""
 
+from dataclasses import replace
+
 from kreg_sim.errors import InputError
-from kreg_sim.simulation.blocks import Block, Signal, members_of, needed, plan_blocks, slot_of
+from kreg_sim.simulation.blocks import Block, Response
 from kreg_sim.simulation.fingerprints import first_changed
-from kreg_sim.simulation.study import Cell, Study, describe, options_of, rounded
+from kreg_sim.simulation.planning import key_of, keys_in, members_of, needed, plan_blocks
+from kreg_sim.study import Cell, Study, describe, rounded
 
 WHAT_TO_DO = "old and new numbers must not be mixed, so undo the change or run into a new folder"
 
@@ -17,16 +20,20 @@ def check_same_experiment(old: Study, new: Study) -> None:
     for key in ("seed", "queries", "sample_noise"):
         if getattr(old, key) != getattr(new, key):
             raise InputError(f"{key}={getattr(new, key)} differs from the saved {key}={getattr(old, key)}")
+    saved, asked = ({option.name for option in s.options if option.group == "measure"} for s in (old, new))
+    if saved != asked:
+        raise InputError(f"measure={sorted(asked)} differs from the saved measure={sorted(saved)}")
     if changed := first_changed(old.fingerprints, new.fingerprints):
         raise InputError(
             f"{changed} gives other values than it did for the saved cells: it or something that it reads has "
             f"changed, or it draws random numbers that no seed controls; {WHAT_TO_DO}"
         )
-    digests = {(group, option.name): option.digest for group, option in options_of(old)}
-    for group, option in options_of(new):
-        if digests.get((group, option.name), option.digest) != option.digest:
+    digests = {(option.group, option.name): option.digest for option in old.options}
+    for option in new.options:
+        if digests.get((option.group, option.name), option.digest) != option.digest:
             raise InputError(
-                f"the code of {group} {option.name} differs from the code that the saved cells used; {WHAT_TO_DO}"
+                f"the code of {option.group} {option.name} differs from the code that the saved cells used; "
+                + WHAT_TO_DO
             )
 
 
@@ -38,18 +45,22 @@ def extended_blocks(old: Study, old_blocks: list[Block], saved: list[Block], new
             if old.cells[position].identity() not in cells:
                 lacking = _difference(old.cells[position], new)
                 raise InputError(f"the study would drop saved cells with {lacking}; keep them, or use a new folder")
-    slots, live = {slot_of(*wanted) for wanted in needed(new)}, options_of(new)
-    kept = [
-        block._replace(
-            design=live["design", block.design],
-            estimator=live["estimator", block.estimator],
-            kernel=block.kernel and live["kernel", block.kernel],
-            signals=tuple(Signal(live["truth", s.truth], live["noise", s.noise], s.sigma) for s in block.signals),
-        )
-        for block in old_blocks
-        if all(slot in slots for slot, _, _ in block.slots())
-    ]
-    return plan_blocks(new, kept)
+    wanted = {key_of(*cell) for cell in needed(new)}
+    kept = [block for block in old_blocks if all(key in wanted for key, _, _ in keys_in(block))]
+    return plan_blocks(new, [_with_functions(block, new) for block in kept])
+
+
+def _with_functions(block: Block, study: Study) -> Block:
+    live = study.options
+    return replace(
+        block,
+        design=live[block.design],
+        estimator=live[block.estimator],
+        kernel=block.kernel and live[block.kernel],
+        responses=tuple(Response(live[r.truth], live[r.noise], r.sigma) for r in block.responses),
+        measures=tuple(live[measure] for measure in block.measures),
+        route=study.route,
+    )
 
 
 def _difference(cell: Cell, study: Study) -> str:

@@ -15,9 +15,8 @@ import numpy as np
 
 from kreg_sim.arrays import Floats
 from kreg_sim.errors import InputError
-from kreg_sim.simulation.methods import OwnMethod
-from kreg_sim.simulation.parts import design_of, kernel_of, noise_of, truth_of
-from kreg_sim.simulation.study import Cell, Study
+from kreg_sim.methods.own import Regressor
+from kreg_sim.study import Cell, Study, rounded
 
 Fingerprints = dict[str, list[float]]  # under "group name|the inputs"
 _POINTS, _OBSERVATIONS = 2000, 100
@@ -48,21 +47,24 @@ def _rng() -> np.random.Generator:
 
 
 def _distinct_settings(study: Study) -> list[Cell]:
-    return list({cell._replace(sigma=0.0, tuning=None, at="average"): None for cell in study.cells})
+    own = (cell for cell in study.cells if any(option.is_own for option in cell.options))
+    return list(
+        {cell.without("sigma", "at", *([] if cell.estimator.is_own else ["tuning"])): cell for cell in own}.values()
+    )
 
 
 def _calls(cell: Cell) -> Iterator[tuple[str, Callable[[], Floats]]]:
     def sample() -> Floats:
-        return design_of(cell.design).draw(_rng(), cell.n, cell.p)
+        return cell.design.part.draw(_rng(), cell.n, cell.p)
 
     def cube(count: int = _POINTS) -> Floats:
         return _rng().random((count, cell.p))
 
     def truth(x: Callable[[], Floats]) -> Floats:
-        return truth_of(cell.truth, cell.design, cell.p).function(x())
+        return cell.true_function.function(x())
 
     def noise(x: Callable[[], Floats]) -> Floats:
-        return noise_of(cell.noise).draw(_rng(), x())
+        return cell.noise.part.draw(_rng(), x())
 
     inputs: dict[str, Callable[[], Floats]] = {f"p={cell.p}": cube}
     if cell.design.is_own:
@@ -74,16 +76,17 @@ def _calls(cell: Cell) -> Iterator[tuple[str, Callable[[], Floats]]]:
         if cell.noise.is_own:
             yield f"noise {cell.noise}|{name}", partial(noise, x)
     if (kernel := cell.kernel) and kernel.is_own:
-        yield f"kernel {kernel}|", lambda: kernel_of(kernel).shape(np.linspace(0, 4, _POINTS) ** 2)
+        yield f"kernel {kernel}|", lambda: kernel.part.shape(np.linspace(0, 4, _POINTS) ** 2)
     if cell.estimator.is_own:
-        method = OwnMethod(cell.estimator.name, cell.estimator.function, cell.estimator.arguments)
-        yield f"estimator {cell.estimator}|parameters", lambda: _as_numbers(_described(method.fresh(_rng())))
-        yield f"estimator {cell.estimator}|p={cell.p}", lambda: _fit(method, cube(_OBSERVATIONS))
+        inputs_of_a_fit = f"p={cell.p} {cell.kernel} {rounded(cell.tuning)}"
+        yield f"estimator {cell.estimator}|{inputs_of_a_fit}", lambda: _fit(cell, cube(_OBSERVATIONS))
+        if isinstance(regressor := cell.estimator.part.definition, Regressor):
+            yield f"estimator {cell.estimator}|parameters", lambda: _as_numbers(_described(regressor.fresh(_rng())))
 
 
-def _fit(method: OwnMethod, x: Floats) -> Floats:
+def _fit(cell: Cell, x: Floats) -> Floats:
     y = np.sin(6 * x).sum(axis=1) + _rng().standard_normal(len(x)) / 2
-    return method.predict(x, y, 1 - x, None, _rng()).values
+    return cell.method.fit(x, y, 1 - x, cell.tuning, _rng()).values
 
 
 def _described(value: Any) -> Any:

@@ -16,7 +16,7 @@ class Moments:
 
     @classmethod
     def of(cls, values: dict[str, Floats]) -> "Moments":
-        """Each array is (signals, replicates, tunings, points); an axis of length 1 stands for all."""
+        """Each array is (responses, replicates, tunings, points); an axis of length 1 stands for all."""
         means = {name: value.mean(axis=1) for name, value in values.items()}
         centred = {name: value - means[name][:, None] for name, value in values.items()}
         products = {

@@ -1,4 +1,4 @@
-"""A job as it travels to a worker. The user's code goes by value, so that the worker runs what the caller has
+"""A block as it travels to a worker. The user's code goes by value, so that the worker runs what the caller has
 now, and not what some file holds or once held."""
 
 import io

@@ -8,12 +8,12 @@ import numpy as np
 from joblib import cpu_count
 
 from kreg_sim.errors import InputError, one_line
+from kreg_sim.simulation.blocks import Block
 from kreg_sim.simulation.draws import replicate_columns
 from kreg_sim.simulation.fitting import Fitter
 from kreg_sim.simulation.jackknife import GROUPS
-from kreg_sim.simulation.jobs import Job
 from kreg_sim.simulation.parcels import pack
-from kreg_sim.simulation.study import Cell, Study, options_of
+from kreg_sim.study import Cell, Study
 
 MAX_BYTES = 8 * 2**30
 # Starting workers takes about this long, so less work than twice this stays in one process.
@@ -39,59 +39,61 @@ def processes_for(study: Study, seconds: float, at_most: bool = False) -> int:
     return max(1, min(allowed, int(seconds / _START_SECONDS)))
 
 
-def tally_bytes(job: Job) -> int:
-    fits = len(job.block.signals) * len(job.block.tunings)
-    return 8 * fits * ((14 if job.block.sampled else 10) * len(job.shared_points) + 5 * GROUPS) + 8000
+def tally_bytes(block: Block) -> int:
+    fits = len(block.responses) * len(block.tunings)
+    return 8 * fits * ((14 if block.sampled else 10) * len(block.shared_points) + 5 * GROUPS) + 8000
 
 
-def _working_bytes(job: Job) -> int:
+def _working_bytes(block: Block) -> int:
     """The data of a replicate, the method's own arrays, and the fits of a set."""
-    block = job.block
-    data = block.n * (3 * block.p + 3 * job.columns)
-    fits = len(block.signals) * len(block.tunings) * job.points * (8 if job.drawn_points else 1)
-    points = np.resize(job.shared_points, (job.points, block.p))
-    return 8 * (data + job.method.floats(block.n, points, block.tunings, job.columns) + 16 * fits)
+    data = block.n * (3 * block.p + 3 * block.columns)
+    fits = len(block.responses) * len(block.tunings) * block.points * (8 if block.drawn_points else 1)
+    points = np.resize(block.shared_points, (block.points, block.p))
+    return 8 * (data + block.method.floats(block.n, points, block.tunings, block.columns) + 16 * fits)
 
 
-def estimate(study: Study, jobs: list[Job], in_memory: bool) -> Estimate:
-    seconds = sum(job.seconds * (1 if job.block.exact else study.replicates) for job in jobs)
-    tallies = sum(map(tally_bytes, jobs))
+def estimate(study: Study, blocks: list[Block], in_memory: bool) -> Estimate:
+    seconds = sum(block.seconds * (1 if block.exact else study.replicates) for block in blocks)
+    tallies = sum(map(tally_bytes, blocks))
     reporting = _TABLE_BYTES + _DRAWING_BYTES * study.figures + _CELL_BYTES * len(study.cells)
-    memory = _LIBRARY_BYTES + max(reporting, *map(_working_bytes, jobs)) + tallies * in_memory
+    memory = _LIBRARY_BYTES + max(reporting, *map(_working_bytes, blocks)) + tallies * in_memory
     if memory > MAX_BYTES:
         remedy = "give out=, or lower" if in_memory else "lower"
         raise InputError(
             f"the study needs about {memory / 2**30:.0f} GB of memory and the limit is 8; {remedy} n, p or queries"
         )
-    disk = tallies + len(study.cells) * (2000 + 70 * max(len(job.shared_points) for job in jobs))
+    disk = tallies + len(study.cells) * (2000 + 70 * max(len(block.shared_points) for block in blocks))
     return Estimate(seconds, processes_for(study, seconds), memory, disk)
 
 
-def try_own_functions(study: Study, jobs: list[Job]) -> None:
+def try_own_functions(study: Study, blocks: list[Block]) -> None:
     """Refuse a function that fails on the first draws. One that fails only later fails its cells instead."""
-    for job in jobs:
-        job.targets()
-    drawn = {
-        (c.truth, c.design, c.noise, c.p): c for c in study.cells if c.truth.is_own or c.design.is_own or c.noise.is_own
-    }
+    for block in blocks:
+        block.targets()
+    drawn = {(c.truth, c.design, c.noise, c.p): c for c in study.cells if _may_fail(c)}
     for cell in drawn.values():
         _refuse_if_all_fail(partial(_try_drawing, cell, study.seed, replicate) for replicate in range(_TRIALS))
-    fitted: dict[object, list[Job]] = {}
-    for job in jobs:
-        if job.block.estimator.is_own or (job.block.kernel and job.block.kernel.is_own):
-            fitted.setdefault((job.block.estimator.name, job.block.kernel), []).append(job)
+    fitted: dict[object, list[Block]] = {}
+    for block in blocks:
+        if any(option and option.is_own for option in (block.estimator, block.kernel, *block.measures)):
+            fitted.setdefault((block.estimator.name, block.kernel, block.measures), []).append(block)
     for alike in fitted.values():
         first_and_last = alike[:1] + alike[1:][-1:]
         _refuse_if_all_fail(
-            partial(_try_fitting, job, replicate) for job in first_and_last for replicate in range(_TRIALS)
+            partial(_try_fitting, block, replicate) for block in first_and_last for replicate in range(_TRIALS)
         )
+
+
+def _may_fail(cell: Cell) -> bool:
+    """Built-in truths are all defined on the unit cube."""
+    return cell.truth.is_own or cell.noise.is_own or cell.design.is_own or cell.design.part.support != (0, 1)
 
 
 def with_possible_jobs(study: Study) -> Study:
     """A function that cannot be sent to workers runs in this process, unless the study insists on workers."""
     if study.jobs == 1 and not study.cluster:
         return study
-    for group, option in options_of(study):
+    for option in study.options:
         try:
             if option.is_own:
                 pack(option.function)
@@ -99,7 +101,7 @@ def with_possible_jobs(study: Study) -> Study:
             if study.jobs is None and not study.cluster:
                 return replace(study, jobs=1)
             raise InputError(
-                f"{group} {option.name} cannot be sent to workers ({one_line(error)}); use jobs=1 and no cluster"
+                f"{option.group} {option.name} cannot be sent to workers ({one_line(error)}); use jobs=1 and no cluster"
             ) from None
     return study
 
@@ -129,8 +131,8 @@ def _try_drawing(cell: Cell, seed: int, replicate: int) -> None:
         )
 
 
-def _try_fitting(job: Job, replicate: int) -> None:
-    fitter = Fitter(job)
-    fitter.outcomes(range(replicate, replicate + 1), job.shared_points)
-    if len(fitter.failures) == len(job.block.signals):
+def _try_fitting(block: Block, replicate: int) -> None:
+    fitter = Fitter(block)
+    fitter.outcomes(range(replicate, replicate + 1), block.shared_points, np.ones(block.shared_count))
+    if len(fitter.failures) == len(block.responses):
         raise InputError(fitter.failures[replicate, 0])

@@ -9,25 +9,24 @@ from contextlib import closing
 import numpy as np
 
 from kreg_sim.simulation.blocks import Block
-from kreg_sim.simulation.jobs import Job
 from kreg_sim.simulation.preflight import processes_for
 from kreg_sim.simulation.stores import Store
-from kreg_sim.simulation.study import Study
 from kreg_sim.simulation.tally import Tally
 from kreg_sim.simulation.workers import Workers, one_thread
+from kreg_sim.study import Study
 
 # Fits are exact to 1e-9 of the responses, and another processor may round them otherwise.
 _RELATIVE, _OF_THE_RESPONSES, _ABSOLUTE = 1e-6, 1e-8, 1e-13
 
 
-def changed_block(study: Study, jobs: Sequence[Job], store: Store, workers: Workers) -> Block | None:
+def changed_block(study: Study, blocks: Sequence[Block], store: Store, workers: Workers) -> Block | None:
     """The first of these saved blocks that would now come out otherwise."""
-    if not jobs:
+    if not blocks:
         return None
-    processes = processes_for(study, sum(2 * job.seconds for job in jobs), at_most=True)
-    with one_thread, closing(workers.execute([(job, 0, 1) for job in jobs], processes)) as results:
+    processes = processes_for(study, sum(2 * block.seconds for block in blocks), at_most=True)
+    with one_thread, closing(workers.execute([(block, 0, 1) for block in blocks], processes)) as results:
         # Every result is taken, since to stop early would leave tasks running.
-        changed = [job.block for job, now in zip(jobs, results, strict=True) if not _agree(store.get(job.block), now)]
+        changed = [block for block, now in zip(blocks, results, strict=True) if not _agree(store.get(block), now)]
     return changed[0] if changed else None
 
 
@@ -52,8 +51,4 @@ def _compared(tally: Tally) -> Iterator[np.ndarray]:
 
 def parts_of(block: Block) -> str:
     """For a message."""
-    parts = {"estimator": block.estimator, "kernel": block.kernel, "design": block.design}
-    names = [f"{group} {option.name}" for group, option in parts.items() if option]
-    names += [f"truth {signal.truth.name}" for signal in block.signals]
-    names += [f"noise {signal.noise.name}" for signal in block.signals]
-    return ", ".join(dict.fromkeys(names))
+    return ", ".join(dict.fromkeys(f"{option.group} {option.name}" for option in block.options))

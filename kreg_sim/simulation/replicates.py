@@ -6,23 +6,23 @@ import numpy as np
 
 from kreg_sim.arrays import Floats
 from kreg_sim.scenarios.places import Points
+from kreg_sim.simulation.blocks import Block
 from kreg_sim.simulation.fitting import Fitter
 from kreg_sim.simulation.jackknife import GROUPS
-from kreg_sim.simulation.jobs import Job
-from kreg_sim.simulation.measures import Measured, Outcomes, at_each_point, over_the_points, spread_within
 from kreg_sim.simulation.moments import Moments
+from kreg_sim.simulation.outcomes import Measured, Outcomes, at_each_point, over_the_points, spread_within
 from kreg_sim.simulation.sets import set_of, sets_between
 from kreg_sim.simulation.tally import Failure, Pointwise, Tally
 
 CURVES_KEPT = 10
 
 
-def simulate(job: Job, start: int, stop: int) -> Tally:
+def simulate(block: Block, start: int, stop: int) -> Tally:
     _keep_freed_memory()
-    task = _Task(job, range(start, stop))
-    if not job.drawn_points:
+    task = _Task(block, range(start, stop))
+    if not block.drawn_points:
         task.at_a_point()
-    elif job.block.fixed:
+    elif block.fixed:
         task.over_a_fixed_design()
     else:
         task.over_a_random_design()
@@ -36,10 +36,10 @@ def _keep_freed_memory() -> None:
 
 
 class _Task:
-    def __init__(self, job: Job, replicates: range) -> None:
-        self.job, self.replicates, self.fitter = job, replicates, Fitter(job, may_estimate=not job.block.exact)
-        self.truth = job.targets()[self.fitter.truth_rows]
-        self.floor = self.fitter.floor(job.shared_points)
+    def __init__(self, block: Block, replicates: range) -> None:
+        self.block, self.replicates, self.fitter = block, replicates, Fitter(block, may_estimate=not block.exact)
+        self.truth = block.targets()[self.fitter.truth_rows]
+        self.floor = self.fitter.floor(block.shared_points)
         self.groups: Measured = {}
         self.open_set: Measured = {}
         self.peaks: Measured = {}
@@ -48,8 +48,8 @@ class _Task:
 
     def at_a_point(self) -> None:
         """Every replicate is at the same point, so each stands alone in the jackknife."""
-        for batch in self.job.batches(self.replicates):
-            outcomes = self.fitter.outcomes(batch, self.job.shared_points)
+        for batch in self.block.batches(self.replicates):
+            outcomes = self.fitter.outcomes(batch, self.block.shared_points, np.ones(1))
             self._add_pointwise(outcomes)
             is_member = np.equal.outer(np.array(batch) % GROUPS, np.arange(GROUPS)) * 1.0
             for name, values in self._measure(outcomes, np.ones(1), self.floor).items():
@@ -57,10 +57,12 @@ class _Task:
 
     def over_a_random_design(self) -> None:
         """Each set of replicates is fitted at points of its own, and at the shared ones."""
-        start, stop, drawn = self.replicates.start, self.replicates.stop, self.job.drawn_points
+        start, stop, drawn = self.replicates.start, self.replicates.stop, self.block.drawn_points
         for number, members in sets_between(start, stop):
             points = self._points(number, members[0])
-            outcomes = self.fitter.outcomes(members, np.concatenate([points.x, self.job.shared_points]))
+            outcomes = self.fitter.outcomes(
+                members, np.concatenate([points.x, self.block.shared_points]), points.weights
+            )
             # A set that is done again, or has borrowed a partner, holds replicates that are not this task's.
             ours = slice(max(start - members.start, 0), stop - members.start)
             self._add_pointwise(outcomes.part(ours, slice(drawn, None)))
@@ -72,10 +74,10 @@ class _Task:
 
     def over_a_fixed_design(self) -> None:
         """Only the points vary, so each replicate is a set of them, and one fit serves many."""
-        drawn = self.job.drawn_points
+        drawn = self.block.drawn_points
         if self.replicates.start == 0:
-            self._add_pointwise(Fitter(self.job, may_estimate=False).outcomes(range(1), self.job.shared_points))
-        for numbers in self.job.batches(self.replicates):
+            self._add_pointwise(Fitter(self.block, may_estimate=False).outcomes(range(1), self.block.shared_points))
+        for numbers in self.block.batches(self.replicates):
             sets = [self._points(number, number) for number in numbers]
             outcomes = self.fitter.outcomes(numbers[:1], np.concatenate([points.x for points in sets]))
             for i, (number, points) in enumerate(zip(numbers, sets, strict=True)):
@@ -83,9 +85,10 @@ class _Task:
                 self._add_to_group(number, self._sums_of_a_set(of_this_set, points))
 
     def _points(self, number: int, replicate: int) -> Points:
-        job = self.job
-        points = self.fitter.attempt(lambda: job.region.draw(job.streams.for_points(number)), [replicate])
-        return points or Points(job.shared_points[[0] * job.drawn_points], np.ones(job.drawn_points))
+        block, region = self.block, self.block.region
+        assert region is not None
+        points = self.fitter.attempt(lambda: region.draw(block.streams.for_points(number)), [replicate])
+        return points or Points(block.shared_points[[0] * block.drawn_points], np.ones(block.drawn_points))
 
     def _measure(self, outcomes: Outcomes, weights: Floats, floor: Floats) -> Measured:
         measured = over_the_points(outcomes, weights, floor)
@@ -108,11 +111,11 @@ class _Task:
 
     def _add_pointwise(self, outcomes: Outcomes) -> None:
         moments, degenerate = Moments.of(at_each_point(outcomes)), outcomes.degenerate.sum(axis=1, dtype=np.int32)
-        later = Pointwise(self.job.shared_points, self.truth, self.floor, moments, degenerate)
+        later = Pointwise(self.block.shared_points, self.truth, self.floor, moments, degenerate)
         self.pointwise = self.pointwise.merged(later) if self.pointwise else later
 
     def tally(self) -> Tally:
-        fitter, block = self.fitter, self.job.block
+        fitter, block = self.fitter, self.block
         choices, curves = [], [np.empty((0, 3))]
         for replicate in self.replicates if isinstance(block.tunings[0], str) else ():
             choice = fitter.choices.get(replicate)

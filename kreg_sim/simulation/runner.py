@@ -9,21 +9,21 @@ from typing import Any
 
 import numpy as np
 
-from kreg_sim.simulation.blocks import Block, Members, members_of
+from kreg_sim.simulation.blocks import Block
 from kreg_sim.simulation.decomposition import Decomposition
 from kreg_sim.simulation.jackknife import GROUPS, standard_error
-from kreg_sim.simulation.jobs import Job
+from kreg_sim.simulation.planning import Members, members_of
 from kreg_sim.simulation.preflight import processes_for, tally_bytes
 from kreg_sim.simulation.stores import Store
-from kreg_sim.simulation.study import Study
 from kreg_sim.simulation.tally import Tally
 from kreg_sim.simulation.workers import Task, Workers, one_thread
+from kreg_sim.study import Study
 
 Progress = Callable[[float, float], None]  # work done and work in all, in estimated seconds
 SAVE_SECONDS = 2.0
 # Results wait in this process until they are merged, so only this many bytes of them are asked for at once.
-_WAVE_BYTES = 2**26
-_WAVE_TASKS = 5000
+_BYTES_AT_ONCE = 2**26
+_TASKS_AT_ONCE = 5000
 _GROWTH = 1.5
 # Unless the study asks for a precision, a fixed design draws points until it has this one, or this many sets.
 _FIXED_PRECISION, _FIXED_MOST = 0.002, 1000
@@ -33,16 +33,16 @@ def _precision(study: Study, block: Block) -> float | None:
     return study.precision or (_FIXED_PRECISION if block.fixed else None)
 
 
-def ladder(study: Study, block: Block) -> list[int]:
+def stops(study: Study, block: Block) -> list[int]:
     """The replicate counts at which a block may stop. Fixed steps make an interrupted run stop where an
     unbroken one would."""
     if block.exact:
         return [1]
-    rungs = [max(study.replicates, GROUPS) if block.fixed else study.replicates]
+    counts = [max(study.replicates, GROUPS) if block.fixed else study.replicates]
     most = study.max_replicates if study.precision else _FIXED_MOST
-    while _precision(study, block) and rungs[-1] < most:
-        rungs.append(min(max(math.ceil(rungs[-1] * _GROWTH), GROUPS), most))
-    return rungs
+    while _precision(study, block) and counts[-1] < most:
+        counts.append(min(max(math.ceil(counts[-1] * _GROWTH), GROUPS), most))
+    return counts
 
 
 def is_precise(mse: Any, error: Any, precision: float) -> Any:
@@ -50,37 +50,37 @@ def is_precise(mse: Any, error: Any, precision: float) -> Any:
     return (error <= precision * mse) | ~(mse > 1e-20)
 
 
-def _target(study: Study, job: Job, members: Members, tally: Tally | None) -> int:
-    count, rungs = 0 if tally is None else tally.count, ladder(study, job.block)
-    if count >= rungs[-1]:
+def _target(study: Study, block: Block, members: Members, tally: Tally | None) -> int:
+    count, counts = 0 if tally is None else tally.count, stops(study, block)
+    if count >= counts[-1]:
         return count
     # A standard error from fewer replicates than groups is too rough to stop on.
-    if tally is not None and (precision := _precision(study, job.block)) and count in rungs and count >= GROUPS:
+    if tally is not None and (precision := _precision(study, block)) and count in counts and count >= GROUPS:
         sigma = np.array([study.cells[position].sigma for position in members.positions])
-        mse = Decomposition(job.block, tally, members, sigma).estimates["mse"]
+        mse = Decomposition(block, tally, members, sigma).estimates["mse"]
         if is_precise(mse[:, 0], standard_error(mse), precision).all():
             return count
-    return next(rung for rung in rungs if rung > count)
+    return next(stop for stop in counts if stop > count)
 
 
 def simulate_study(
-    study: Study, jobs: list[Job], store: Store, workers: Workers, progress: Progress | None = None
+    study: Study, blocks: list[Block], store: Store, workers: Workers, progress: Progress | None = None
 ) -> None:
     """Fill the store. Whatever stops this, the store keeps every replicate up to about its last few seconds."""
-    pending = list(zip(jobs, members_of(study, [job.block for job in jobs]), strict=True))
+    pending = list(zip(blocks, members_of(study, blocks), strict=True))
     work_done = 0.0
     while True:
         spans, still = [], []
-        for job, members in pending:
-            tally = store.get(job.block)
-            done, target = 0 if tally is None else tally.count, _target(study, job, members, tally)
+        for block, members in pending:
+            tally = store.get(block)
+            done, target = 0 if tally is None else tally.count, _target(study, block, members, tally)
             if done < target:
-                spans.append((job, done, target))
-                if _precision(study, job.block):
-                    still.append((job, members))
+                spans.append((block, done, target))
+                if _precision(study, block):
+                    still.append((block, members))
         if not spans:
             return
-        work = work_done + sum(job.seconds * (stop - start) for job, start, stop in spans)
+        work = work_done + sum(block.seconds * (stop - start) for block, start, stop in spans)
         execute = partial(workers.execute, processes=processes_for(study, work))
         with one_thread, closing(_advance(spans, store, execute)) as steps:
             for seconds in steps:
@@ -90,39 +90,39 @@ def simulate_study(
         pending = still
 
 
-def _waves(spans: list[Task]) -> Iterator[list[Task]]:
-    wave: list[Task] = []
+def _some_at_a_time(spans: list[Task]) -> Iterator[list[Task]]:
+    tasks: list[Task] = []
     size = 0
-    for job, start, stop in spans:
-        for first, last in job.tasks(start, stop):
-            wave.append((job, first, last))
-            size += tally_bytes(job)
-            if size > _WAVE_BYTES or len(wave) == _WAVE_TASKS:
-                yield wave
-                wave, size = [], 0
-    if wave:
-        yield wave
+    for block, start, stop in spans:
+        for first, last in block.tasks(start, stop):
+            tasks.append((block, first, last))
+            size += tally_bytes(block)
+            if size > _BYTES_AT_ONCE or len(tasks) == _TASKS_AT_ONCE:
+                yield tasks
+                tasks, size = [], 0
+    if tasks:
+        yield tasks
 
 
 def _advance(spans: list[Task], store: Store, execute: Callable[[list[Task]], Generator[Tally]]) -> Generator[float]:
     """Merge results in the order of their replicates, yielding the estimated cost of each."""
-    targets = {id(job): stop for job, _, stop in spans}
+    targets = {id(block): stop for block, _, stop in spans}
     unsaved: tuple[Block, Tally] | None = None
     tally, saved_at = None, time.monotonic()
     try:
-        for wave in _waves(spans):
-            with closing(execute(wave)) as results:
-                for later, (job, start, stop) in zip(results, wave, strict=True):
+        for tasks in _some_at_a_time(spans):
+            with closing(execute(tasks)) as results:
+                for later, (block, start, stop) in zip(results, tasks, strict=True):
                     if start and tally is None:
-                        tally = store.get(job.block)
+                        tally = store.get(block)
                     tally = later if tally is None else tally.merged(later)
-                    unsaved, finished = (job.block, tally), stop == targets[id(job)]
+                    unsaved, finished = (block, tally), stop == targets[id(block)]
                     if finished or time.monotonic() - saved_at > SAVE_SECONDS:
-                        store.put(job.block, tally)
+                        store.put(block, tally)
                         unsaved, saved_at = None, time.monotonic()
                     if finished:
                         tally = None
-                    yield job.seconds * (stop - start)
+                    yield block.seconds * (stop - start)
     finally:
         if unsaved is not None:
             with suppress(OSError):  # A full disk must not hide the error that ended the run.

@@ -2,6 +2,7 @@
 
 import json
 from contextlib import suppress
+from hashlib import sha256
 from pathlib import Path
 from typing import Any, Protocol
 from zipfile import BadZipFile
@@ -39,11 +40,17 @@ class FolderStore:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
 
+    def path_of(self, block: Block) -> Path:
+        return self.folder / f"{sha256(self.spelling(block).encode()).hexdigest()[:20]}.npz"
+
+    def spelling(self, block: Block) -> str:
+        return repr(block)
+
     def has(self, block: Block) -> bool:
-        return (self.folder / block.file_name).exists()
+        return self.path_of(block).exists()
 
     def get(self, block: Block) -> Tally | None:
-        path = self.folder / block.file_name
+        path = self.path_of(block)
         if not path.exists():
             return None
         try:
@@ -88,7 +95,7 @@ class FolderStore:
         ):
             for prefix in prefixes:
                 arrays |= {f"{prefix}.{name}": array for name, array in getattr(owner, prefix).items()}
-        with replacing(self.folder / block.file_name) as path, path.open("wb") as file:
+        with replacing(self.path_of(block)) as path, path.open("wb") as file:
             np.savez(file, **arrays)
 
 
@@ -113,6 +120,6 @@ class StagedStore:
     def promote(self) -> None:
         for block in self._staged:
             make_folder(self._saved.folder)
-            put_in_place(self._staging.folder / block.file_name, self._saved.folder / block.file_name)
+            put_in_place(self._staging.path_of(block), self._saved.path_of(block))
         with suppress(OSError):  # It may hold the work of an abandoned extension.
             self._staging.folder.rmdir()

@@ -7,14 +7,14 @@ import numpy as np
 
 from kreg_sim.arrays import Floats
 from kreg_sim.simulation.jackknife import GROUPS
-from kreg_sim.simulation.measures import Measured
 from kreg_sim.simulation.moments import Moments
+from kreg_sim.simulation.outcomes import Measured
 from kreg_sim.simulation.sets import set_of
 
 
 class Failure(NamedTuple):
     replicate: int
-    signal: int
+    response: int
     message: str
 
 
@@ -23,9 +23,9 @@ class Pointwise:
     """At fixed points that every replicate shares. For an average, they play no part in it."""
 
     x: Floats  # (points, p)
-    truth: Floats  # (signals, points)
-    floor: Floats  # (signals, points): the variance of unit noise
-    moments: Moments  # (signals, tunings, points)
+    truth: Floats  # (responses, points)
+    floor: Floats  # (responses, points): the variance of unit noise
+    moments: Moments  # (responses, tunings, points)
     degenerate: Floats  # (1, tunings, points): a count
 
     def merged(self, later: "Pointwise") -> "Pointwise":
@@ -35,15 +35,15 @@ class Pointwise:
 
 @dataclass(frozen=True)
 class Tally:
-    """An axis of signals or tunings may have length 1, and then stands for all. measures.py gives the names."""
+    """An axis of responses or tunings may have length 1, and then stands for all. outcomes.py gives the names."""
 
     count: int
-    # (signals, tunings, GROUPS): sums over replicates. Set i, or at a point replicate i, adds to group i mod GROUPS.
+    # (responses, tunings, GROUPS): sums over replicates. Set i, or at a point replicate i, adds to group i mod GROUPS.
     groups: Measured
-    # (signals, tunings): the sums of a last set that is not full. It is done again if replicates are added.
+    # (responses, tunings): the sums of a last set that is not full. It is done again if replicates are added.
     open_set: Measured
-    peaks: Measured  # (signals, tunings): the largest `square` and `noise` of any replicate
-    probe: Measured  # (signals, tunings): the first replicate's sums, by which probes.py notices changed code
+    peaks: Measured  # (responses, tunings): the largest `square` and `noise` of any replicate
+    probe: Measured  # (responses, tunings): the first replicate's sums, by which probes.py notices changed code
     pointwise: Pointwise | None  # None for further points of a fixed design, which add nothing to it
     unconverged: Floats  # (tunings,)
     choices: Floats  # (replicates, 2), for a rule: the value chosen, and 1 if the search stopped at a limit

@@ -26,12 +26,12 @@ from threadpoolctl import threadpool_limits
 
 from kreg_sim.errors import InputError, RunStopped, one_line
 from kreg_sim.modules import own_modules, package_digest
-from kreg_sim.simulation.jobs import Job
+from kreg_sim.simulation.blocks import Block
 from kreg_sim.simulation.parcels import pack, unpack
 from kreg_sim.simulation.replicates import simulate
 from kreg_sim.simulation.tally import Tally
 
-Task = tuple[Job, int, int]
+Task = tuple[Block, int, int]
 _THIS_PROCESS = uuid.uuid4().hex
 _CONNECT_SECONDS = 3
 _WAIT_FOR_WORKERS_SECONDS = 600
@@ -79,9 +79,9 @@ class Workers:
     def _packed(self, tasks: Sequence[Task]) -> Iterator[Any]:
         own = own_modules()
         packed, parcel = None, b""
-        for job, start, stop in tasks:
-            if job is not packed:
-                packed, parcel = job, pack(job, own)
+        for block, start, stop in tasks:
+            if block is not packed:
+                packed, parcel = block, pack(block, own)
             yield delayed(_simulate_there)(parcel, self._run, package_digest(), start, stop)
 
     def _pool_of(self, processes: int) -> ProcessPoolExecutor:
@@ -207,16 +207,16 @@ one_thread = _OneThread()
 def _simulate_there(parcel: bytes, run: str, digest: str, start: int, stop: int) -> Tally:
     if digest != package_digest():
         raise RunStopped(_OTHER_CODE)
-    job, modules = _opened(parcel, run)
+    block, modules = _opened(parcel, run)
     if not run.startswith(_THIS_PROCESS):  # A cluster of threads shares the caller's modules.
         sys.modules.update(modules)
     with one_thread:
-        return simulate(job, start, stop)
+        return simulate(block, start, stop)
 
 
 @lru_cache(maxsize=2)
 def _opened(parcel: bytes, run: str) -> Any:
-    """Once for each job, and never for two runs: a function may keep what it read in the first."""
+    """Once for each block, and never for two runs: a function may keep what it read in the first."""
     try:
         return unpack(parcel)
     except Exception as error:

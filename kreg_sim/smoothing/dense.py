@@ -9,22 +9,12 @@ import numpy as np
 
 from kreg_sim.arrays import Floats, packed
 from kreg_sim.smoothing.kernels import CompactKernel
-from kreg_sim.smoothing.monomials import monomials, products, term_count
+from kreg_sim.smoothing.monomials import products, term_count, term_values
 from kreg_sim.smoothing.normal_equations import solve_normal_equations
 from kreg_sim.smoothing.sums.request import EPSILON, REMOTE, Request, whole_lanes
 from kreg_sim.smoothing.sums.weight_matrix import MOST_FLOATS, fill_weights
 
 _WEIGHTS_AT_ONCE = 2**17
-
-
-def _terms(points: Floats, degree: int) -> Floats:
-    """(terms, points) for points (p, count)."""
-    table = monomials(len(points), degree)
-    values = np.empty((len(table.parent), points.shape[1]))
-    values[0] = 1.0
-    for term in range(1, len(values)):
-        np.multiply(values[table.parent[term]], points[table.axis[term]], out=values[term])
-    return values
 
 
 def dense_fits(request: Request, degree: int, responses: int, variance_columns: list[int]) -> Floats:
@@ -40,7 +30,10 @@ def dense_fits(request: Request, degree: int, responses: int, variance_columns: 
     for index, (x, columns) in enumerate(zip(request.x, request.columns, strict=True)):
         centre, spread = (x.mean(axis=1, keepdims=True), x.std(axis=1, keepdims=True)) if degree else (0.0, 1.0)
         spread = np.where(spread > 0, 2 * spread, 1.0)
-        basis, at = _terms((x - centre) / spread, 2 * degree), _terms((request.queries.T - centre) / spread, degree)
+        basis, at = (
+            term_values((x - centre) / spread, 2 * degree),
+            term_values((request.queries.T - centre) / spread, degree),
+        )
         features = np.empty((len(table) - 1, n))
         np.multiply(basis, columns[0], out=features[:moments])
         np.multiply(

@@ -30,7 +30,7 @@ def ball_volume(p: int) -> float:
 @cache
 def radial_rule(kernel: Kernel, p: int) -> tuple[Floats, Floats]:
     """Radii and weights such that the integral of g(|u|) over R^p is sum(weights * g(radii))."""
-    extent = 1.0 if math.isfinite(kernel.radius) else min(kernel.tail, 100) * (1 + p / 25)
+    extent = kernel.reach if kernel.has_edge else min(kernel.reach, 100) * (1 + p / 25)
     panels = 64
     nodes, weights = leggauss(16)
     radii = ((np.arange(panels)[:, None] + (nodes + 1) / 2) * extent / panels).ravel()

@@ -18,6 +18,7 @@ from kreg_sim.errors import InputError, one_line, unknown
 TIE = 1e-10
 # A weight this far below the largest counts as zero.
 NEGLIGIBLE = 1e-32
+_FARTHEST = 100.0
 
 
 @dataclass(frozen=True)
@@ -43,7 +44,14 @@ class Kernel:
 
     @cached_property
     def goes_negative(self) -> bool:
-        return bool(self.shape(np.linspace(0, 20, 2001)).min() < -1e-12)
+        return bool(self._sampled(np.linspace(0, 20, 2001)).min() < -1e-12)
+
+    def _sampled(self, u: Floats) -> Floats:
+        """A user's kernel may fail at distances that no study meets. Nothing is then known of its tail."""
+        try:
+            return self.shape(u)
+        except InputError:
+            return np.ones(len(u))
 
     @property
     def radius(self) -> float:
@@ -54,6 +62,25 @@ class Kernel:
     def tail(self) -> float:
         """The weight is negligible for u this far beyond the nearest observation."""
         return math.inf
+
+    @cached_property
+    def reach(self) -> float:
+        """Beyond this many bandwidths the weight is zero or negligible. Infinite for heavy tails."""
+        if math.isfinite(self.radius) or math.isfinite(self.tail):
+            return min(round(self.radius, 6), self.tail or math.inf, _FARTHEST)
+        inside, outside = 0.0, _FARTHEST
+        for _ in range(6):  # Each round narrows the bracket a thousandfold.
+            u = np.linspace(inside, outside, 1001)
+            last = np.flatnonzero(np.abs(self._sampled(u)) > NEGLIGIBLE)[-1]
+            if last == 1000:
+                return math.inf
+            inside, outside = u[last], u[last + 1]
+        return float(outside)
+
+    @cached_property
+    def has_edge(self) -> bool:
+        """Whether the weight is zero beyond its reach, and not just small."""
+        return math.isfinite(self.reach) and not self.shape(np.array([self.reach * 1.001]))[0]
 
 
 @dataclass(frozen=True)
@@ -109,6 +136,9 @@ class OwnKernel(Kernel):
     """A user's function, called on a flat array of distances in units of the bandwidth."""
 
     function: Callable[[Floats], ArrayLike]
+    # Caches must never take one study's function for another's.
+    __eq__ = object.__eq__
+    __hash__ = object.__hash__
 
     def relative(self, u: Floats, nearest: Floats | float) -> Floats:
         try:

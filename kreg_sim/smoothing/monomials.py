@@ -7,7 +7,7 @@ from math import comb
 
 import numpy as np
 
-from kreg_sim.arrays import Ints
+from kreg_sim.arrays import Floats, Ints
 
 
 @dataclass(frozen=True)
@@ -42,3 +42,13 @@ def products(p: int, degree: int) -> Ints:
     """[s, t] is the position of term s times term t among the terms of twice the degree."""
     terms, positions = _positions(p, degree), _positions(p, 2 * degree)
     return np.array([[positions[tuple(sorted(s + t))] for t in terms] for s in terms], dtype=np.int64)
+
+
+def term_values(points: Floats, degree: int) -> Floats:
+    """(terms, points) for points (p, count)."""
+    table = monomials(len(points), degree)
+    values = np.empty((len(table.parent), points.shape[1]))
+    values[0] = 1.0
+    for term in range(1, len(values)):
+        np.multiply(values[table.parent[term]], points[table.axis[term]], out=values[term])
+    return values

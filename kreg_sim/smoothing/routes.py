@@ -8,13 +8,15 @@
    - `direct`, which serves any kernel.
 3. A fit whose estimated error is too large is then made again from its window, by `weights.py`.
 
+A study's `route=textbook` takes `textbook.py` first, which declines an empty or singular window.
+
 Costs are rough nanoseconds. They never depend on the machine, so neither does the route.
 """
 
 import math
 
 from kreg_sim.smoothing.kernel_constants import ball_volume
-from kreg_sim.smoothing.kernels import CompactKernel, GaussianKernel, Kernel
+from kreg_sim.smoothing.kernels import CompactKernel, GaussianKernel, Kernel, OwnKernel
 from kreg_sim.smoothing.monomials import term_count
 from kreg_sim.smoothing.sums import shells, weight_matrix
 from kreg_sim.smoothing.sums.direct import direct_sums
@@ -51,6 +53,21 @@ def takes_dense(request: Request, degree: int, ridge: float) -> bool:
     if engine is direct_sums and (request.p > 1 or not shells.serves(request.kernel)):
         return True  # Both visit every pair, and dense does so in larger products.
     return _dense_cost(request, degree) < _line_cost(request)
+
+
+def study_cost(kernel: Kernel, degree: int, n: int, p: int, queries: int, bandwidths: int, responses: int) -> float:
+    """Of one replicate, before any data are drawn."""
+    sums = term_count(p, 2 * degree) + responses * term_count(p, degree)
+    solving = queries * bandwidths * (10 + 4 * sums + term_count(p, degree) ** 3 / 10)
+    on_a_line = p == 1 and queries > FEW_QUERIES
+    if isinstance(kernel, OwnKernel):
+        return solving + queries * (3e4 + n * (p + bandwidths * (30 + sums / 4)))
+    if on_a_line and isinstance(kernel, GaussianKernel):
+        return solving + (queries * bandwidths * 20 + n * 15 * min(bandwidths, 8)) * (1 + sums)
+    if on_a_line and isinstance(kernel, CompactKernel):
+        return solving + (queries * bandwidths + 3 * n) * 2 * sums * len(kernel.coefficients) * kernel.power
+    per_sum = 1.5 if isinstance(kernel, CompactKernel) else 3.5
+    return solving + queries * n * (4 + p / 3 + per_sum * sums)
 
 
 def _sums_for_a_fit(request: Request) -> int:

@@ -2,7 +2,7 @@
 
 Each gives the weights l at one query, so that the fit there is `l @ y`, and its variance is `sigma**2 * l @ l`.
 x is (n, p) and the query is (p,). A kernel is a function of the distance in bandwidths. They have no fallback for
-an empty or singular window.
+an empty or singular window. A study with `route=textbook` fits with them.
 
 >>> x, y = np.array([[0.0], [1.0], [2.0]]), np.array([0.0, 0.0, 3.0])
 >>> weights = nadaraya_watson(x, np.array([1.0]), h=1, kernel=lambda u: np.exp(-(u**2) / 2))
@@ -26,9 +26,13 @@ def nadaraya_watson(x: Floats, query: Floats, h: float, kernel: KernelFunction) 
     return heights / heights.sum()
 
 
-def local_polynomial(x: Floats, query: Floats, h: float, kernel: KernelFunction, degree: int) -> Floats:
+def local_polynomial(
+    x: Floats, query: Floats, h: float, kernel: KernelFunction, degree: int, ridge: float = 0.0
+) -> Floats:
     """The weights of the intercept."""
-    return local_coefficients(x, query, h, kernel, degree)[0]
+    if degree == 0:
+        return nadaraya_watson(x, query, h, kernel)
+    return local_coefficients(x, query, h, kernel, degree, ridge=ridge)[0]
 
 
 def local_coefficients(
@@ -45,6 +49,13 @@ def local_coefficients(
     return np.linalg.solve(weighted @ basis + penalty, weighted)
 
 
+def is_determined(x: Floats, query: Floats, h: float, kernel: KernelFunction, degree: int) -> bool:
+    """Whether the window holds enough for these formulas to give nine digits."""
+    u = (x - query) / h
+    heights, basis = kernel(np.linalg.norm(u, axis=1)), _powers(u, degree)
+    return bool(abs(heights.sum()) > 1e-20 and np.linalg.cond(basis.T * heights @ basis) < 1e6)
+
+
 def _powers(u: Floats, degree: int) -> Floats:
     """The columns 1, u_1, ..., u_p, u_1^2, u_1 u_2, and so on up to the degree."""
     columns = []
@@ -54,13 +65,16 @@ def _powers(u: Floats, degree: int) -> Floats:
     return np.column_stack(columns)
 
 
-def nearest_neighbours(x: Floats, query: Floats, k: int) -> Floats:
-    """1/k for each of the k nearest. Those tied with the k-th share the places that are left."""
+def nearest_neighbours(x: Floats, query: Floats, k: int, kernel: KernelFunction | None = None) -> Floats:
+    """1/k for each of the k nearest, or weights by a kernel that reaches the k-th. Its ties share the places left."""
     distances = np.linalg.norm(x - query, axis=1)
     radius = np.sort(distances)[k - 1]
-    nearer, tied = distances < radius, distances == radius
-    places_left = k - nearer.sum()
-    return (nearer + tied * places_left / tied.sum()) / k
+    tied = np.isclose(distances, radius, rtol=1e-10, atol=0)
+    nearer = (distances < radius) & ~tied
+    heights = nearer + tied * (k - nearer.sum()) / tied.sum()
+    if kernel is not None and radius > 0:
+        heights = heights * kernel(np.minimum(distances / radius, 1))
+    return heights / (heights.sum() or np.nan)
 
 
 def least_squares(x: Floats, query: Floats) -> Floats:
@@ -69,28 +83,27 @@ def least_squares(x: Floats, query: Floats) -> Floats:
     return np.append(1, query) @ np.linalg.solve(basis.T @ basis, basis.T)
 
 
-def additive(x: Floats, query: Floats, h: float, kernel: KernelFunction, degree: int, sweeps: int = 100) -> Floats:
-    """Backfitting: each component in turn is the centred smooth of what the others leave of y - mean(y).
+def additive(x: Floats, query: Floats, h: float, kernel: KernelFunction, degree: int) -> Floats:
+    """Backfitting: each component is the centred smooth of what the others leave of y - mean(y).
 
-    Every step is linear in y, so it is carried out on the matrices that map y to each component.
+    That is linear in y, so the equations are solved for the matrices that map y to each component. `query` may
+    also be (queries, p).
     """
     n, p = x.shape
-    columns = [x[:, [j]] for j in range(p)]
-    smoothers = [np.array([local_polynomial(c, point, h, kernel, degree) for point in c]) for c in columns]
+
+    def smoother(j: int, points: Floats) -> Floats:
+        return np.array([local_polynomial(x[:, [j]], point[[j]], h, kernel, degree) for point in points])
+
     centring = np.eye(n) - 1 / n
-    components = np.zeros((p, n, n))
-
-    def left_for(j: int) -> Floats:
-        return centring - (components.sum(axis=0) - components[j])
-
-    for _ in range(sweeps):
-        for j in range(p):
-            components[j] = centring @ smoothers[j] @ left_for(j)
+    at_data = [smoother(j, x) for j in range(p)]
+    equations = np.block([[np.eye(n) if j == k else centring @ at_data[j] for k in range(p)] for j in range(p)])
+    smoothed_y = np.concatenate([centring @ at_data[j] @ centring for j in range(p)])
+    components = np.linalg.solve(equations, smoothed_y).reshape(p, n, n)
     weights = np.full(n, 1 / n)
     for j in range(p):
-        at_query = local_polynomial(columns[j], query[[j]], h, kernel, degree)
-        weights += (at_query - smoothers[j].mean(axis=0)) @ left_for(j)
-    return weights
+        left_by_the_others = centring - (components.sum(axis=0) - components[j])
+        weights = weights + (smoother(j, np.atleast_2d(query)) - at_data[j].mean(axis=0)) @ left_by_the_others
+    return weights.reshape(*query.shape[:-1], n)
 
 
 def leave_one_out_error(x: Floats, y: Floats, weights_at: Callable[[Floats, Floats], Floats]) -> float:

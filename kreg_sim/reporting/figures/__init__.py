@@ -20,13 +20,10 @@ def suitable(findings: Findings) -> Iterator[tuple[str, Pages]]:
     if compares and best["p"].nunique() > 1:
         first += ["winners", "required_n", "dimension", "dimension_split", "learning_curves", "windows"]
     quantities = {check.quantity for check in findings.study.checks}
-    first += (
-        ["best_bandwidth", "learning_curves"]
-        if "best_mse" in quantities
-        else ["rates", "collapse"]
-        if quantities
-        else []
-    )
+    if "best_mse" in quantities:
+        first += ["best_bandwidth", "learning_curves"]
+    elif quantities:
+        first += ["rates", "collapse"]
     for name in dict.fromkeys([*first, *KINDS]):
         if (pages := Pages(KINDS[name], findings)).count:
             yield name, pages

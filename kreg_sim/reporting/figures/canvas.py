@@ -40,7 +40,7 @@ _LEVELS = (
     ("#706000", "X", (0, (3, 1, 1, 1, 1, 1))),
 )
 MOST_LEVELS = len(_LEVELS)
-AXIS_LABELS = {"bandwidth": "bandwidth $h$", "k": "neighbours $k$", "n": "sample size $n$", "p": "dimension $p$"}
+AXIS_LABELS = {"bandwidth": "bandwidth $h$", "n": "sample size $n$", "p": "dimension $p$"}
 DPI = 130
 
 
@@ -163,7 +163,7 @@ class Panel:
 
     def axes(self, xlabel: str, ylabel: str, log: str = "", ticks: ArrayLike | None = None) -> None:
         """`log` names the logarithmic axes. `ticks` are the x values, to mark if they are few."""
-        self.ax.set(xlabel=AXIS_LABELS.get(xlabel, xlabel), ylabel=AXIS_LABELS.get(ylabel, ylabel))
+        self.ax.set(xlabel=AXIS_LABELS.get(xlabel, xlabel.strip()), ylabel=AXIS_LABELS.get(ylabel, ylabel))
         for name in log:
             self.ax.set(**{f"{name}scale": "log"})
             _plain_log_ticks(getattr(self.ax, f"{name}axis"))

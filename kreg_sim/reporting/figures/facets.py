@@ -8,11 +8,12 @@ import pandas as pd
 
 from kreg_sim.analysis.findings import Findings
 from kreg_sim.analysis.tables import key_columns
-from kreg_sim.reporting.exports import label, telling_keys
+from kreg_sim.methods import TUNINGS
+from kreg_sim.methods.tuning import Tuning
+from kreg_sim.reporting.exports import label, plain, telling_keys
 from kreg_sim.reporting.figures.canvas import MOST_LEVELS, Panel, Sheet, Style, level_style, literal, sheet_of, wrapped
 
 METHOD = ("estimator", "kernel", "selector")
-TUNING = ("bandwidth", "k")
 _PANELS_ON_A_PAGE = 8
 _SYMBOLS = {"sigma": "σ", "bandwidth": "h"}
 _SELF_EXPLAINING = ("truth", "estimator", "kernel", "selector")
@@ -33,30 +34,68 @@ class Kind:
     title: str
     caption: str
     rows: Callable[[Findings], pd.DataFrame]
-    within: tuple[str, ...]  # keys that vary inside a panel; with_levels adds more
+    within: tuple[str, ...]  # keys that vary inside a panel, beside the tuning; with_levels adds more
     draw: Callable[[Panel, pd.DataFrame, Findings], None]
     shared: bool = False  # panels share their y axis
 
 
 def spelled(values: dict[str, Any], brief: bool = False) -> str:
     """Keys and values for a title. If `brief`, usual values go without saying."""
-    parts = []
-    for key, value in values.items():
-        name, text = key.split(".")[-1], label(value)
-        if text and not (brief and _USUAL.get(name) == text):
-            if key in _SELF_EXPLAINING:
-                parts.append(text)
-            elif key in ("design", "noise"):
-                parts.append(f"{text} {key}")
-            else:
-                parts.append(
-                    text
-                    if key == "at" and text in ("average", "interior")
-                    else f"at {text}"
-                    if key == "at"
-                    else f"{_SYMBOLS.get(name, name)} = {text}"
-                )
+    texts = {key: label(value) for key, value in values.items()}
+    parts = [
+        _phrase(key, text)
+        for key, text in texts.items()
+        if text and not (brief and _USUAL.get(key.split(".")[-1]) == text)
+    ]
     return ", ".join(part.replace(" ", "\N{NO-BREAK SPACE}") for part in parts)
+
+
+def _phrase(key: str, text: str) -> str:
+    if key in _SELF_EXPLAINING or (key == "at" and text in ("average", "interior")):
+        return text
+    if key in ("design", "noise"):
+        return f"{text} {key}"
+    name = key.split(".")[-1]
+    return f"at {text}" if key == "at" else f"{_SYMBOLS.get(name, name)} = {text}"
+
+
+def plotted(findings: Findings, rows: pd.DataFrame) -> pd.DataFrame:
+    """Rows of the summary or of `best`, each with its `cell` and its tuning's `value`, which never splits a panel."""
+    cells = rows.get("cell", rows.index)
+    rows = rows.assign(cell=cells, value=findings.tuning_values[cells].to_numpy())
+    for column in set(findings.tuning_columns) - set(TUNINGS):
+        rows[column] = rows[column].where([findings.cells[i].tuning_column != column for i in cells])
+    return rows
+
+
+def best_rows(findings: Findings) -> pd.DataFrame:
+    return plotted(findings, findings.best)
+
+
+def tuning_of(rows: pd.DataFrame, findings: Findings) -> Tuning:
+    tuning = findings.cells[rows["cell"].iloc[0]].tuned_by
+    assert tuning is not None
+    return tuning
+
+
+def symbol_of(tuning: Tuning) -> str:
+    return (
+        f"${tuning.short}$"
+        if len(tuning.short) == 1 and tuning.short.isascii() and tuning.short.isalpha()
+        else literal(tuning.short)
+    )
+
+
+def tuning_text(row: pd.Series, findings: Findings) -> str:
+    tuning = findings.cells[row["cell"]].tuned_by
+    return f"{symbol_of(tuning)} = {plain(row['value'])}" if tuning else ""
+
+
+def tuning_axes(panel: Panel, rows: pd.DataFrame, findings: Findings, ylabel: str, log_y: bool = True) -> None:
+    """The tuning along the bottom, on a logarithmic scale if it has one."""
+    tuning, values = tuning_of(rows, findings), rows["value"]
+    log = ("x" if values.min() > 0 else "") + ("y" if log_y else "")
+    panel.axes(f"{literal(tuning.meaning)} {symbol_of(tuning)}", ylabel, log, ticks=values if tuning.whole else None)
 
 
 def with_levels(rows: pd.DataFrame, keys: Sequence[str], names: Sequence[str]) -> pd.DataFrame:
@@ -82,7 +121,7 @@ def levels(rows: pd.DataFrame, x: str) -> Iterator[tuple[pd.DataFrame, Style]]:
 
 
 def facet_keys(rows: pd.DataFrame, within: Sequence[str]) -> list[str]:
-    return [key for key in key_columns(rows) if key not in within]
+    return [key for key in key_columns(rows) if key not in (*within, *TUNINGS)]
 
 
 def varying(rows: pd.DataFrame, x: str, within: Sequence[str] = (), least: int = 2) -> pd.DataFrame:

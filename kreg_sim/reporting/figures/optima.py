@@ -2,13 +2,32 @@
 
 import numpy as np
 import pandas as pd
+import seaborn as sns
 from matplotlib.lines import Line2D
-from matplotlib.patches import Rectangle
 
 from kreg_sim.analysis.findings import Findings
-from kreg_sim.reporting.exports import plain
-from kreg_sim.reporting.figures.canvas import BIAS, GREY, INK, MSE, VARIANCE, Panel, level_style, literal, wrapped
-from kreg_sim.reporting.figures.facets import METHOD, TUNING, Kind, by_method_or_p, levels, varying, with_levels
+from kreg_sim.reporting.figures.canvas import (
+    BIAS,
+    GREY,
+    INK,
+    MOST_LEVELS,
+    MSE,
+    VARIANCE,
+    Panel,
+    level_style,
+    literal,
+    wrapped,
+)
+from kreg_sim.reporting.figures.facets import (
+    METHOD,
+    Kind,
+    best_rows,
+    by_method_or_p,
+    levels,
+    tuning_text,
+    varying,
+    with_levels,
+)
 from kreg_sim.reporting.figures.sweeps import THEORY
 
 _SHARE = "truth.interaction.share"
@@ -34,12 +53,12 @@ def draw_best(panel: Panel, rows: pd.DataFrame, x: str, y: str, ylabel: str, the
 
 
 def _against_n(findings: Findings, column: str) -> pd.DataFrame:
-    rows = varying(findings.best[findings.best[column] > 0], "n", TUNING)
+    rows = varying(best_rows(findings)[findings.best[column] > 0], "n")
     return by_method_or_p(rows) if len(rows) else rows
 
 
 def against_p(findings: Findings) -> pd.DataFrame:
-    rows = varying(findings.best, "p", TUNING)
+    rows = varying(best_rows(findings), "p")
     return with_levels(rows, METHOD, rows["method"].tolist())
 
 
@@ -79,29 +98,28 @@ def _winner_rows(findings: Findings) -> pd.DataFrame:
 
 
 def _draw_winners(panel: Panel, rows: pd.DataFrame, findings: Findings) -> None:
-    ps, shares = sorted(set(rows["p"])), sorted(set(rows[_SHARE]))
+    clear, margin = rows["winner"].notna(), 1 / rows["ratio"]
+    names = rows["method"].str[:14].map(literal).where(clear, np.where(rows["on_edge"], "open", "tie"))
+    tiles = rows.assign(colour=(1 + rows["style"] % MOST_LEVELS) * clear, text=names + margin.map("\n{:.2f}×".format))
+    colours, texts = (tiles.pivot(index=_SHARE, columns="p", values=name)[::-1] for name in ("colour", "text"))
+    palette = [GREY, *(level_style(position)["color"] for position in range(MOST_LEVELS))]
+    size = min(11.0, 55 / panel.ax.get_gridspec().ncols / texts.shape[1], 75 / len(texts))  # type: ignore[union-attr]
+    sns.heatmap(
+        colours, vmin=0, vmax=len(palette), cmap=palette, alpha=0.3, linewidths=4, cbar=False, ax=panel.ax, annot=texts,
+        fmt="", annot_kws={"size": size, "color": INK}, yticklabels=[f"{share:.0%}" for share in texts.index],
+    )  # fmt: skip
+    panel.ax.tick_params(labelrotation=0)
     panel.axes("p", "share of interaction")
-    panel.ax.set(xlim=(-0.5, len(ps) - 0.5), ylim=(-0.5, len(shares) - 0.5))
-    panel.ax.set_xticks(range(len(ps)), map(str, ps))
-    panel.ax.set_yticks(range(len(shares)), (f"{share:.0%}" for share in shares))
-    for _, row in rows.iterrows():
-        column, line, clear = ps.index(row["p"]), shares.index(row[_SHARE]), pd.notna(row["winner"])
-        colour = level_style(row["style"])["color"] if clear else GREY
-        panel.ax.add_patch(Rectangle((column - 0.48, line - 0.47), 0.96, 0.94, color=colour, alpha=0.3, linewidth=0))
-        name = literal(row["method"][:14]) if clear else "open" if row["on_edge"] else "tie"
-        size = min(11.0, 2000 / panel.ax.get_gridspec().ncols / len(ps) / 36, 75 / len(shares))  # type: ignore[union-attr]
-        panel.ax.text(
-            column, line, f"{name}\n{1 / row['ratio']:.2f}×", ha="center", va="center", fontsize=size, color=INK
-        )
-        panel.record(row["method"], x=row["p"], y=row[_SHARE], z=1 / row["ratio"])
+    for method, won in rows.groupby("method"):
+        panel.record(method, x=won["p"], y=won[_SHARE], z=1 / won["ratio"])
 
 
 def _bar_rows(findings: Findings) -> pd.DataFrame:
     """For comparing methods, and for studies with no sweep to draw a curve along."""
-    rows = with_levels(findings.best, METHOD, findings.best["method"].tolist())
+    rows = with_levels(best_rows(findings), METHOD, findings.best["method"].tolist())
     if all(len(best.positions) == 1 for best in findings.bests):
         return rows
-    return varying(rows, "level", TUNING) if rows["p"].nunique() == rows["n"].nunique() == 1 else rows[:0]
+    return varying(rows, "level") if rows["p"].nunique() == rows["n"].nunique() == 1 else rows[:0]
 
 
 def _draw_bars(panel: Panel, rows: pd.DataFrame, findings: Findings) -> None:
@@ -113,30 +131,27 @@ def _draw_bars(panel: Panel, rows: pd.DataFrame, findings: Findings) -> None:
         for level, value in zip(rows["level"], rows[name], strict=True):
             panel.record(f"{level}, {style['label']}", x=value)
     panel.ax.errorbar(rows["mse"], places, xerr=2 * rows["mse_se"], fmt="none", color=INK, capsize=3)
-    tunings = [
-        "".join(f"\n{s} = {plain(row[k])}" for k, s in zip(TUNING, "hk", strict=True) if pd.notna(row[k]))
-        for _, row in rows.iterrows()
+    names = [
+        f"{literal(wrapped(row['level'], 1.8, 10))}\n{tuning_text(row, findings)}".strip() for _, row in rows.iterrows()
     ]
-    names = [literal(wrapped(level, 1.8, 10)) + tuning for level, tuning in zip(rows["level"], tunings, strict=True)]
     panel.ax.set_yticks(places, names, fontsize=9.5)
     panel.ax.set_ylim(max(len(rows), 2) - 0.5, -0.5 - (len(rows) == 1))
     panel.ax.locator_params("x", nbins=4)
 
 
-_AGAINST_N, _AGAINST_P = ("n", *TUNING), ("p", *TUNING)
 KINDS = {
     "dimension": Kind(
         "Error against dimension",
         "Each method at its own best tuning, on the same draws.",
         against_p,
-        _AGAINST_P,
+        ("p",),
         lambda panel, rows, _: draw_best(panel, rows, "p", "best_mse", "least mse"),
     ),
     "dimension_split": Kind(
         "The error's parts against dimension",
         "At each method's best tuning.",
-        lambda findings: varying(findings.best, "p", TUNING),
-        _AGAINST_P,
+        lambda findings: varying(best_rows(findings), "p"),
+        ("p",),
         draw_split,
         shared=True,
     ),
@@ -152,14 +167,14 @@ KINDS = {
         "Least error against sample size",
         "On log-log axes the slope is the rate of convergence.",
         lambda findings: _against_n(findings, "best_mse"),
-        _AGAINST_N,
+        ("n",),
         lambda panel, rows, _: draw_best(panel, rows, "n", "best_mse", "least mse", "mse_theory"),
     ),
     "best_bandwidth": Kind(
         "Best bandwidth against sample size",
         "Refined between grid points by a parabola in log-log.",
         lambda findings: _against_n(findings, "best_bandwidth"),
-        _AGAINST_N,
+        ("n",),
         lambda panel, rows, _: draw_best(panel, rows, "n", "best_bandwidth", "best bandwidth $h$", "bandwidth_theory"),
     ),
     "required_n": Kind(
@@ -174,7 +189,7 @@ KINDS = {
         "The error's parts",
         "Each method at its best tuning. Whiskers are two standard errors of the mse.",
         _bar_rows,
-        TUNING,
+        (),
         _draw_bars,
     ),
 }

@@ -1,42 +1,43 @@
-"""Figures of bandwidths chosen from the data."""
+"""Figures of tunings chosen from the data."""
 
 import numpy as np
 import pandas as pd
+import seaborn as sns
 
 from kreg_sim.analysis.findings import Findings
-from kreg_sim.reporting.figures.canvas import FIT, GREY, TEST_ERROR, Panel, level_style
-from kreg_sim.reporting.figures.facets import TUNING, Kind
+from kreg_sim.reporting.figures.canvas import FIT, GREY, INK, TEST_ERROR, Panel, level_style
+from kreg_sim.reporting.figures.facets import Kind, plotted, symbol_of, tuning_axes, tuning_of
 
 BEST_FIXED = {"color": GREY, "linestyle": "--", "linewidth": 1.3, "label": "best fixed value"}
 
 
 def _rule_rows(findings: Findings) -> pd.DataFrame:
-    summary = findings.measurements.summary
-    return summary[summary["selector"].notna() & summary["mse"].notna()]
+    summary = findings.cell_table
+    return plotted(findings, summary[summary["selector"].notna() & summary["mse"].notna()])
 
 
 def _fixed_beside(findings: Findings, position: int) -> pd.DataFrame:
     """The cells that differ from a rule's only in having a fixed tuning."""
-    cells = findings.study.cells
-    alike = cells[position]._replace(tuning=None)
+    cells = findings.cells
+    alike = cells[position].without("tuning")
     found = [
         b.positions
         for b in findings.bests
-        if not cells[b.position].selector and cells[b.position]._replace(tuning=None) == alike
+        if not cells[b.position].selector and cells[b.position].without("tuning") == alike
     ]
-    return findings.measurements.summary.loc[found[0] if found else []]
+    return plotted(findings, findings.cell_table.loc[found[0] if found else []])
 
 
 def _curve_rows(findings: Findings) -> pd.DataFrame:
     rows = _rule_rows(findings)
     # AICc is on another scale than the test error.
-    return rows[rows.index.isin(findings.measurements.curves["cell"]) & (rows["selector"] != "aicc")]
+    return rows[rows.index.isin(findings.measured.curves["cell"]) & (rows["selector"] != "aicc")]
 
 
 def _draw_curves(panel: Panel, rows: pd.DataFrame, findings: Findings) -> None:
-    position, curves = rows.index[0], findings.measurements.curves
-    key, fixed = findings.study.cells[position].tuning_key or "", _fixed_beside(findings, position)
-    panel.axes(key, "squared error", log="x")
+    position, curves = rows.index[0], findings.measured.curves
+    fixed = _fixed_beside(findings, position)
+    tuning_axes(panel, rows, findings, "squared error", log_y=False)
     minima = []
     for replicate, curve in curves[curves["cell"] == position].groupby("replicate"):
         name = f"replicate {replicate}"
@@ -56,10 +57,10 @@ def _draw_curves(panel: Panel, rows: pd.DataFrame, findings: Findings) -> None:
     )
     if len(fixed):
         panel.curve(
-            fixed[key], fixed["test_error"], TEST_ERROR, fixed["test_error_se"], label="true test error", zorder=5
+            fixed["value"], fixed["test_error"], TEST_ERROR, fixed["test_error_se"], label="true test error", zorder=5
         )
     places, heights = (
-        pd.concat([chosen["tried"], fixed[key]]),
+        pd.concat([chosen["tried"], fixed["value"]]),
         pd.concat([chosen["criterion"], fixed["test_error"].nsmallest(1)]),
     )
     margin = max(np.ptp(heights.to_numpy()), 0.2 * heights.max(), 1e-12)
@@ -68,23 +69,30 @@ def _draw_curves(panel: Panel, rows: pd.DataFrame, findings: Findings) -> None:
 
 
 def _draw_chosen(panel: Panel, rows: pd.DataFrame, findings: Findings) -> None:
-    choices, key = findings.measurements.choices, findings.study.cells[rows.index[0]].tuning_key or ""
-    chosen = [choices.loc[choices["cell"] == position, "chosen"] for position in rows.index]
-    panel.axes("rule", "", log="y")
-    lines = {"color": level_style(0)["color"], "linewidth": 1.5}
-    # seaborn's boxplot passes matplotlib an argument that is to be removed.
-    panel.ax.boxplot(
-        chosen,
-        tick_labels=rows["selector"].tolist(),
-        widths=0.5,
-        flierprops={"markersize": 3, "markeredgecolor": lines["color"]},
-        **{f"{part}props": lines for part in ("box", "whisker", "cap", "median")},  # type: ignore[arg-type]
+    choices, tuning = findings.measured.choices, tuning_of(rows, findings)
+    choices = choices.assign(rule=choices["cell"].map(rows["selector"])).dropna()
+    panel.axes("rule", f"chosen {tuning.meaning} {symbol_of(tuning)}", log="y" if choices["chosen"].min() > 0 else "")
+    # seaborn's own jitter would draw from NumPy's global generator.
+    some = choices[choices["replicate"] < 300]
+    offsets = (some["replicate"] * 0.618 % 1 - 0.5) / 2
+    panel.ax.scatter(
+        pd.factorize(some["rule"])[0] + offsets, some["chosen"], s=9, alpha=0.4, color=level_style(0)["color"]
     )
-    panel.ax.set_ylabel(f"chosen {'bandwidth $h$' if key == 'bandwidth' else '$k$'}")
-    for rule, values in zip(rows["selector"], chosen, strict=True):
+    sns.pointplot(
+        choices,
+        x="rule",
+        y="chosen",
+        ax=panel.ax,
+        estimator="median",
+        errorbar=("pi", 50),
+        color=INK,
+        linestyle="none",
+        capsize=0.3,
+    )
+    for rule, values in choices.groupby("rule", sort=False)["chosen"]:
         panel.record(rule, y=values)
     if len(fixed := _fixed_beside(findings, rows.index[0]).dropna(subset="mse")):
-        panel.rule(BEST_FIXED, y=fixed[key].iloc[int(np.argmin(fixed["mse"]))])
+        panel.rule(BEST_FIXED, y=fixed["value"].iloc[int(np.argmin(fixed["mse"]))])
 
 
 KINDS = {
@@ -92,14 +100,14 @@ KINDS = {
         "What a rule sees, beside the true test error",
         "A sample's curve sits high or low with its own noise; only the place of its minimum matters.",
         _curve_rows,
-        TUNING,
+        (),
         _draw_curves,
     ),
     "chosen": Kind(
         "What each rule chose",
-        "Quartiles and outliers over the replicates.",
+        "A point for each of up to 300 replicates, with their median and quartiles.",
         _rule_rows,
-        ("selector", *TUNING),
+        ("selector",),
         _draw_chosen,
     ),
 }

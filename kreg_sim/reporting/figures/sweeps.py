@@ -1,15 +1,40 @@
-"""Figures against the bandwidth or k."""
+"""Figures against the tuning."""
+
+from collections.abc import Iterator
 
 import numpy as np
 import pandas as pd
 
 from kreg_sim.analysis.comparisons import method_names
 from kreg_sim.analysis.findings import Findings
+from kreg_sim.analysis.laws import dimension_of
 from kreg_sim.analysis.rates import populated
-from kreg_sim.reporting.exports import label
-from kreg_sim.reporting.figures import canvas
-from kreg_sim.reporting.figures.canvas import BIAS, FLOOR, GREY, INK, MSE, TEST_ERROR, VARIANCE, Panel
-from kreg_sim.reporting.figures.facets import METHOD, TUNING, Kind, levels, varying, with_levels
+from kreg_sim.analysis.tables import measure_columns
+from kreg_sim.reporting.figures.canvas import (
+    BIAS,
+    FLOOR,
+    GREY,
+    INK,
+    MSE,
+    TEST_ERROR,
+    VARIANCE,
+    Panel,
+    Style,
+    level_style,
+    literal,
+)
+from kreg_sim.reporting.figures.facets import (
+    METHOD,
+    Kind,
+    best_rows,
+    levels,
+    plotted,
+    tuning_axes,
+    tuning_of,
+    tuning_text,
+    varying,
+    with_levels,
+)
 
 THEORY = {"linewidth": 1.0, "linestyle": "-", "marker": "", "alpha": 0.9, "color": INK, "label": "leading term"}
 BOUND = {"linewidth": 1.3, "linestyle": ":", "marker": "", "color": GREY, "label": "the course's bound"}
@@ -18,13 +43,29 @@ _NOISE_VARIANCE = VARIANCE | {"label": "variance from noise"}
 
 
 def tuned(findings: Findings, least: int = 2) -> pd.DataFrame:
-    """The summary's rows of conditions that sweep a fixed bandwidth or k."""
+    """The summary's rows of conditions that sweep a tuning."""
     positions = [i for best in findings.bests if len(best.positions) >= least for i in best.positions]
-    return findings.measurements.summary.loc[positions]
+    return plotted(findings, findings.cell_table.loc[positions])
 
 
-def tuning_key(rows: pd.DataFrame) -> str:
-    return "bandwidth" if rows["bandwidth"].notna().any() else "k"
+def _with_logarithms(findings: Findings, least: int) -> pd.DataFrame:
+    rows = tuned(findings, least)
+    return rows[rows["value"] > 0]
+
+
+def _in_round_windows(findings: Findings) -> pd.DataFrame:
+    """Those whose bandwidth is the radius of a ball in all p dimensions."""
+    rows = tuned(findings)
+    return rows[rows["bandwidth"].notna() & (rows["p"] == [dimension_of(findings.cells[i]) for i in rows["cell"]])]
+
+
+def _slopes(rows: pd.DataFrame, findings: Findings) -> Iterator[tuple[str, Style, pd.DataFrame]]:
+    """Bias^2, and the variance from noise or else the whole, each with its style and its rows of `rates`."""
+    rates = findings.rates
+    rates = rates[(rates["cell"] == rows["cell"].iloc[0]) & (rates["against"] == tuning_of(rows, findings).key)]
+    variance = ("variance_noise", _NOISE_VARIANCE) if rows["variance_noise"].notna().any() else ("variance", VARIANCE)
+    for quantity, style in (("bias2", BIAS), variance):
+        yield quantity, style, rates[rates["quantity"] == quantity]
 
 
 def _limit_depth(panel: Panel, values: pd.DataFrame, lowest: float, headroom: float = 0.06) -> None:
@@ -36,69 +77,64 @@ def _limit_depth(panel: Panel, values: pd.DataFrame, lowest: float, headroom: fl
 
 
 def draw_tradeoff(panel: Panel, rows: pd.DataFrame, findings: Findings) -> None:
-    key = tuning_key(rows)
-    panel.axes(key, "squared error", log="xy")
+    tuning_axes(panel, rows, findings, "squared error")
     if (floor := rows["noise_variance"].iloc[0]) > 0:
         panel.rule(FLOOR, y=floor, zorder=1)
     parts = {"bias2": BIAS, "variance": VARIANCE, "mse": MSE, "test_error": TEST_ERROR}
     for name, style in parts.items():
-        panel.curve(rows[key], rows[name], style, rows[f"{name}_se"])
+        panel.curve(rows["value"], rows[name], style, rows[f"{name}_se"])
     if rows["mse"].notna().any():
         least = rows.iloc[int(np.nanargmin(rows["mse"]))]
-        panel.curve(least[key], least["mse"], BEST, label="least mse")
+        panel.curve(least["value"], least["mse"], BEST, label="least mse")
         _limit_depth(panel, rows[list(parts)], least["mse"] / 300)
 
 
 def draw_rates(panel: Panel, rows: pd.DataFrame, findings: Findings) -> None:
-    key, rates, notes = tuning_key(rows), findings.rates, []
-    x = rows[key].to_numpy()
-    panel.axes(key, "squared error", log="xy")
-    for quantity, prefix, style in (("bias2", "bias2", BIAS), ("variance_noise", "variance", _NOISE_VARIANCE)):
-        found = rates[(rates["cell"] == rows.index[0]) & (rates["quantity"] == quantity) & (rates["against"] == key)]
-        if len(found) and (rate := found.iloc[0])["points"]:
-            ends = np.array([rate["fit_from"], rate["fit_to"]])
-            fitted = {"color": style["color"], "linewidth": 11, "alpha": 0.22, "solid_capstyle": "round"}
-            panel.curve(
-                ends,
-                np.exp(rate["intercept"]) * ends ** rate["slope"],
-                fitted,
-                label=f"fit to {style['label'].split()[0]}",
-            )
-            verdict = (
-                ""
-                if pd.isna(rate["verdict"])
-                else f", {rate['verdict']}" + f" with {rate['expected']:.3g}" * (rate["verdict"] != "inconclusive")
-            )
-            notes.append((f"slope {rate['slope']:.2f}{verdict}".replace("-", "−"), style["color"]))
+    x, notes, shown = rows["value"], [], []
+    tuning_axes(panel, rows, findings, "squared error")
+    for quantity, style, rates in _slopes(rows, findings):
+        if len(rates) and rates["points"].iloc[0]:
+            notes.append((_draw_fitted_slope(panel, rates.iloc[0], style), style["color"]))
+        prefix = quantity.removesuffix("_noise")
         panel.curve(x, rows[quantity], style, rows[f"{quantity}_se"], linestyle="none", markevery=max(1, len(x) // 30))
         panel.curve(x, rows[f"{prefix}_theory"], THEORY, series=f"{quantity}, leading term")
         panel.curve(x, rows[f"{prefix}_bound"], BOUND, series=f"{quantity}, bound")
-    _limit_depth(panel, rows[["bias2", "variance_noise"]], rows["mse"].min() * 1e-6, headroom=0.35)
+        shown.append(quantity)
+    _limit_depth(panel, rows[shown], rows["mse"].min() * 1e-6, headroom=0.35)
     panel.note(notes)
 
 
-def draw_local_slopes(panel: Panel, rows: pd.DataFrame, findings: Findings) -> None:
-    key, rates = tuning_key(rows), findings.rates
-    log_x = np.log(rows[key].to_numpy())
-    panel.axes(key, "slope between grid points", log="x")
-    for quantity, style in (("bias2", BIAS), ("variance_noise", _NOISE_VARIANCE)):
-        clear = (rows[quantity] > 3 * rows[f"{quantity}_se"]) & (rows[quantity] > 1e-18)
-        panel.curve(
-            np.exp((log_x[1:] + log_x[:-1]) / 2), np.diff(np.log(rows[quantity].where(clear))) / np.diff(log_x), style
+def _draw_fitted_slope(panel: Panel, rate: pd.Series, style: Style) -> str:
+    """Returns the words for it."""
+    ends = np.array([rate["fit_from"], rate["fit_to"]])
+    stroke = {"color": style["color"], "linewidth": 11, "alpha": 0.22, "solid_capstyle": "round"}
+    panel.curve(
+        ends, np.exp(rate["intercept"]) * ends ** rate["slope"], stroke, label=f"fit to {style['label'].split()[0]}"
+    )
+    words = f"slope {rate['slope']:.2f}"
+    if pd.notna(rate["verdict"]):
+        words += (
+            ", inconclusive"
+            if rate["verdict"] == "inconclusive"
+            else f", {rate['verdict']} with {rate['expected']:.3g}"
         )
-        expected = rates.loc[
-            (rates["cell"] == rows.index[0]) & (rates["quantity"] == quantity) & (rates["against"] == key), "expected"
-        ]
-        for slope in expected.dropna()[:1]:
+    return words.replace("-", "−")
+
+
+def draw_local_slopes(panel: Panel, rows: pd.DataFrame, findings: Findings) -> None:
+    log_x = np.log(rows["value"].to_numpy())
+    tuning_axes(panel, rows, findings, "slope between grid points", log_y=False)
+    for quantity, style, rates in _slopes(rows, findings):
+        clear = (rows[quantity] > 3 * rows[f"{quantity}_se"]) & (rows[quantity] > 1e-18)
+        slopes = np.diff(np.log(rows[quantity].where(clear))) / np.diff(log_x)
+        panel.curve(np.exp((log_x[1:] + log_x[:-1]) / 2), slopes, style)
+        for slope in rates["expected"].dropna()[:1]:
             panel.rule(THEORY, y=slope, label="expected")
 
 
 def _collapse_rows(findings: Findings) -> pd.DataFrame:
-    rows = tuned(findings)
-    rows = rows[
-        rows["variance_theory"].gt(0) & rows["bandwidth"].notna() & (rows["estimator"] != "additive") & populated(rows)
-    ]
-    rows = varying(rows, "p", ("n", "bandwidth"))
+    rows = _in_round_windows(findings)
+    rows = varying(rows[rows["variance_theory"].gt(0) & populated(rows)], "p", ["n"])
     scale = rows["n"] * rows["bandwidth"] ** rows["p"] / rows["sigma"] ** 2
     rows = rows.assign(
         scaled=rows["variance_noise"] * scale,
@@ -126,8 +162,8 @@ def _draw_collapse(panel: Panel, rows: pd.DataFrame, findings: Findings) -> None
 def _method_rows(findings: Findings) -> pd.DataFrame:
     rows = tuned(findings)
     rows = rows[rows["bandwidth"].notna()]
-    names = method_names([findings.study.cells[i] for i in rows.index])
-    return varying(with_levels(rows, METHOD, names), "level", TUNING)
+    names = method_names([findings.cells[i] for i in rows.index])
+    return varying(with_levels(rows, METHOD, names), "level")
 
 
 def _draw_methods(panel: Panel, rows: pd.DataFrame, findings: Findings) -> None:
@@ -138,13 +174,10 @@ def _draw_methods(panel: Panel, rows: pd.DataFrame, findings: Findings) -> None:
 
 
 def _window_rows(findings: Findings) -> pd.DataFrame:
-    rows = tuned(findings)
-    rows = rows[rows["bandwidth"].notna() & (rows["estimator"] != "additive")]
+    rows = _in_round_windows(findings)
     # A window's contents do not depend on the truth or the noise.
     rows = rows.drop(columns=[c for c in rows if c.split(".")[0] in ("truth", "sigma")])
-    rows = varying(
-        rows.drop_duplicates([c for c in rows if c in rows.columns[: rows.columns.get_loc("at") + 1]]), "p", TUNING
-    )
+    rows = varying(rows.drop_duplicates([c for c in rows if c in rows.columns[: rows.columns.get_loc("at") + 1]]), "p")
     return with_levels(rows, ["p"], [f"p = {p}" for p in rows["p"]])
 
 
@@ -168,7 +201,7 @@ def _draw_empty(panel: Panel, rows: pd.DataFrame, findings: Findings) -> None:
 
 
 def _along_x_rows(findings: Findings) -> pd.DataFrame:
-    best = findings.best
+    best = best_rows(findings)
     return best[
         (best["p"] == 1) & best["at"].isin(["average", "interior"]) & (findings.study.queries > 4) & best["mse"].notna()
     ]
@@ -182,8 +215,13 @@ def _draw_along_x(panel: Panel, rows: pd.DataFrame, findings: Findings) -> None:
         panel.curve(points["x1"], points[name], style, points[f"{name}_se"])
     panel.ax.margins(y=0.14)
     panel.ax.set_ylim(bottom=min(0, points["bias2"].min()))
-    tuning = [f"{symbol} = {label(row[key])}" for key, symbol in zip(TUNING, "hk", strict=True) if pd.notna(row[key])]
-    panel.note([(text, canvas.GREY) for text in tuning])
+    panel.note([(tuning_text(row, findings), GREY)])
+
+
+def _draw_measures(panel: Panel, rows: pd.DataFrame, findings: Findings) -> None:
+    tuning_axes(panel, rows, findings, "mean over replicates", log_y=False)
+    for position, column in enumerate(measure_columns(findings.cells)):
+        panel.curve(rows["value"], rows[column], level_style(position), rows[f"{column}_se"], label=literal(column))
 
 
 KINDS = {
@@ -192,28 +230,35 @@ KINDS = {
         "Bands are two standard errors. Test error is the noise σ² plus mse. "
         "A bias² estimated at or below zero is not drawn.",
         tuned,
-        TUNING,
+        (),
         draw_tradeoff,
+    ),
+    "measures": Kind(
+        "The study's measures",
+        "Bands are two standard errors.",
+        lambda findings: tuned(findings)[: None if measure_columns(findings.cells) else 0],
+        (),
+        _draw_measures,
     ),
     "rates": Kind(
         "Bias² and variance against the theory",
         "The broad stroke is the fitted slope, over the range where the law can hold.",
-        lambda findings: tuned(findings, 3),
-        TUNING,
+        lambda findings: _with_logarithms(findings, 3),
+        (),
         draw_rates,
     ),
     "local_slopes": Kind(
         "Local slopes on log-log axes",
         "Where a curve lies along its expected level, the rate has set in.",
-        lambda findings: tuned(findings, 4),
-        TUNING,
+        lambda findings: _with_logarithms(findings, 4),
+        (),
         draw_local_slopes,
     ),
     "methods": Kind(
         "Methods on one bandwidth axis",
         "The same h smooths differently under each method; compare the minima.",
         _method_rows,
-        TUNING,
+        (),
         _draw_methods,
     ),
     "collapse": Kind(
@@ -221,28 +266,28 @@ KINDS = {
         "If variance is σ² R(K) / (n hᵖ), each p gives one flat line for every n. "
         "Windows that reach the boundary bend it up.",
         _collapse_rows,
-        ("n", *TUNING),
+        ("n",),
         _draw_collapse,
     ),
     "windows": Kind(
         "How many points a window holds",
         "As p grows, a window must span much of the cube to hold more than one point.",
         _window_rows,
-        TUNING,
+        (),
         _draw_windows,
     ),
     "empty_windows": Kind(
         "How empty the windows get",
         "Such a fit takes the nearest observation or a lower degree.",
         _empty_rows,
-        TUNING,
+        (),
         _draw_empty,
     ),
     "along_x": Kind(
         "Where the error lies",
-        "Bias² and variance at each x, at the best bandwidth or k.",
+        "Bias² and variance at each x, at the best tuning.",
         _along_x_rows,
-        TUNING,
+        (),
         _draw_along_x,
     ),
 }

@@ -79,9 +79,9 @@ function drawFit(c, step) {
 function drawError(c, step) {
   const high = Math.max(...c.mse, 1e-30) * 1.3;
   const low = Math.max(Math.min(...c.mse) / 100, high / 1e8);
-  const x = scale(c.tunings[0], c.tunings.at(-1), BOX.left, BOX.right, true);
+  const x = scale(c.tunings[0], c.tunings.at(-1), BOX.left, BOX.right, c.tunings[0] > 0);
   const strokes = PARTS.map(([, name, stroke, dash]) => [name, { stroke, "stroke-width": 4, "stroke-dasharray": dash }]);
-  const line = chart("error-chart", x, scale(low, high, BOX.bottom, BOX.top, true), c.symbol === "k" ? "neighbours k" : "bandwidth h", strokes);
+  const line = chart("error-chart", x, scale(low, high, BOX.bottom, BOX.top, true), `${c.meaning} ${c.symbol}`.trim(), strokes);
   const here = [c.tunings[step], c.tunings[step]];
   line(here, [low, high], { id: "marker", stroke: "var(--ink)", "stroke-width": 2 });
   PARTS.forEach(([key], i) => {

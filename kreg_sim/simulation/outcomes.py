@@ -9,39 +9,47 @@ floor       the variance of unit noise at the point
 unit        v / floor: one over the effective number of points
 degenerate  1 if the fit needed a fallback
 weight      1, so that the others can be divided by its sum
+
+The columns of a study's measures stand beside these, with MEASURE in front.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
 
 from kreg_sim.arrays import Bools, Floats
 
 Measured = dict[str, Floats]
+MEASURE = "measure "
 
 
 @dataclass(frozen=True)
 class Outcomes:
-    """The fits of some replicates. Arrays are (signals, replicates, tunings, points), where an axis of length 1
+    """The fits of some replicates. Arrays are (responses, replicates, tunings, points), where an axis of length 1
     stands for all."""
 
     error: Floats
     noise: Floats
     degenerate: Bools
     fresh: Floats | None = None  # the noise of new responses, where the noise is drawn
+    measured: Measured = field(default_factory=dict)  # (responses, replicates, tunings), by a study's measures
 
-    def _arrays(self) -> list[Floats]:
-        return [array for array in vars(self).values() if array is not None]
+    def _arrays(self) -> list[Any]:
+        return [self.error, self.noise, self.degenerate, *([] if self.fresh is None else [self.fresh])]
 
     def part(self, replicates: slice = slice(None), points: slice = slice(None)) -> "Outcomes":
-        return Outcomes(*(array[:, replicates, :, points] for array in self._arrays()))  # type: ignore[arg-type]
+        arrays = [array[:, replicates, :, points] for array in self._arrays()]
+        return replace(Outcomes(*arrays), measured={name: v[:, replicates] for name, v in self.measured.items()})
 
     @classmethod
     def joined(cls, batches: Sequence["Outcomes"]) -> "Outcomes":
         if len(batches) == 1:
             return batches[0]
-        return cls(*(np.concatenate(arrays, axis=1) for arrays in zip(*map(cls._arrays, batches), strict=True)))  # type: ignore[arg-type]
+        arrays: list[Any] = [np.concatenate(parts, axis=1) for parts in zip(*map(cls._arrays, batches), strict=True)]
+        measured = {name: np.concatenate([b.measured[name] for b in batches], axis=1) for name in batches[0].measured}
+        return replace(cls(*arrays), measured=measured)
 
 
 def at_each_point(outcomes: Outcomes) -> Measured:
@@ -52,17 +60,17 @@ def at_each_point(outcomes: Outcomes) -> Measured:
 
 
 def over_the_points(outcomes: Outcomes, weights: Floats, floor: Floats) -> Measured:
-    """Each replicate's weighted sums, (signals, replicates, tunings). `floor` is (signals, points)."""
+    """Each replicate's weighted sums, (responses, replicates, tunings). `floor` is (responses, points)."""
     measured: Measured = {name: values @ weights for name, values in at_each_point(outcomes).items()}
     ones = np.ones((1, outcomes.error.shape[1], 1))
     measured["weight"] = ones * weights.sum()
     measured["floor"] = ones * (floor * weights).sum(axis=1)[:, None, None]
     measured["unit"] = (outcomes.noise @ (weights / floor)[:, None, :, None])[..., 0]
     measured["degenerate"] = outcomes.degenerate @ weights
-    return measured
+    return measured | {MEASURE + name: values * weights.sum() for name, values in outcomes.measured.items()}
 
 
 def spread_within(outcomes: Outcomes, weights: Floats) -> Floats:
-    """(signals, tunings): the sample variance of m among these replicates, summed over the points."""
+    """(responses, tunings): the sample variance of m among these replicates, summed over the points."""
     centred = outcomes.error - outcomes.error.mean(axis=1, keepdims=True)
     return np.einsum("srtq,srtq->stq", centred, centred) @ weights / max(centred.shape[1] - 1, 1)

@@ -1,4 +1,4 @@
-"""The constants of a local polynomial as n grows, in the interior or on faces of the cube."""
+"""The constants of a local polynomial as n grows, in the interior or on faces of the support."""
 
 import math
 from dataclasses import dataclass
@@ -54,7 +54,7 @@ def equivalent_kernel(kernel: Kernel, p: int, degree: int, faces: int) -> Equiva
 def boundary_layer(kernel: Kernel, p: int) -> tuple[Floats, Floats, Floats]:
     """For a query c bandwidths from one face: a grid of c, and the weights' mean offset and mean square offset
     along the inward normal."""
-    reach = 1.0 if math.isfinite(kernel.radius) else 14 * math.sqrt(kernel_constants(kernel, p).second_moment)
+    reach = kernel.reach if kernel.has_edge else 14 * math.sqrt(kernel_constants(kernel, p).second_moment)
     edges = np.linspace(-reach, reach, 801)
     t = (edges[1:] + edges[:-1]) / 2
     if p == 1:

@@ -1,0 +1,2 @@
+# the mean of |fit - truth|
+absolute_error: {}
