@@ -15,9 +15,10 @@ bandwidth: geomspace(0.01,0.5,20)  # numbers, or the rules cv, gcv, aicc, plugin
 k: null  # neighbours for knn: whole numbers or cv; null is 1, 2, 3, 4, 6, 9, ... and n, or cv if bandwidth is
 at: average  # where error is measured: average, interior, or a point; one number stands for it on every axis
 queries: 200  # how many fresh points each set of replicates draws for an average
-replicates: 200  # for each cell
+replicates: 200  # for each cell; 0 computes exact values, for nw and knn, and simulates nothing
 seed: 0  # the one seed
 sample_noise: false  # true draws the noise even where it can be integrated out
+exact: true  # false leaves out the exact values that stand beside a simulation
 route: fast  # textbook fits with the plain formulas of kreg_sim/smoothing/textbook.py, to step through
 precision: null  # add replicates until the relative standard error of mse is this small
 max_replicates: 100000  # the most that precision may ask for

@@ -24,7 +24,7 @@ from numba.extending import intrinsic, lower_builtin, models, register_model, ty
 LANES = 4
 _VECTOR = ir.VectorType(ir.DoubleType(), LANES)
 _FUSED = ("contract",)
-_OPTIONS: dict[str, Any] = {"fastmath": set(_FUSED), "error_model": "numpy", "no_cfunc_wrapper": True}
+_OPTIONS: dict[str, Any] = {"fastmath": set(_FUSED), "error_model": "numpy", "no_cfunc_wrapper": True, "nogil": True}
 # numba's disk cache notices edits to a function's own file alone. Compiled code takes functions and constants
 # from these too, so their digest goes into the name that the cache is filed under.
 _SHARED = ("compiled.py", "smoothing/kernels.py", "smoothing/sums/geometry.py", "smoothing/sums/request.py")

@@ -56,7 +56,7 @@ def _start(
     (old, old_blocks), is_complete = folder.read_plan(), earlier["status"] == "complete"
     # A finished result stands, even if its blocks have been deleted.
     kept = [block for block in old_blocks if is_complete or folder.store.has(block)]
-    if not kept:
+    if not (kept or is_complete):
         return _Start(blocks)
     check_same_experiment(old, study)
     blocks = extended_blocks(old, old_blocks, kept, study)

@@ -36,7 +36,8 @@ _LOCK = ".kreg-sim.lock"
 # What a folder may hold and still count as empty.
 LITTER = {_LOCK, f"run.json{PARTIAL}", ".DS_Store", "Thumbs.db", "desktop.ini"}
 _POINTWISE = "pointwise.parquet"
-_MEASURED = ("summary", "failures", "choices", "curves", "laws")
+_MEASURED = ("summary", "failures", "choices", "curves")
+_PREDICTED = ("laws", "surveys")
 _ALWAYS_WRITTEN = ("summary", "rates", "best")
 _DAMAGE = (OSError, ValueError, KeyError, TypeError, IndexError, AttributeError, EOFError, BadZipFile)
 
@@ -193,13 +194,15 @@ class Folder:
 
     def write_tables(self, findings: Findings) -> str:
         """Returns the name that the pointwise table got."""
-        measurements = findings.measurements
-        for name in _MEASURED:
+        self.write_csv_files(findings)  # First, since it makes the surveys.
+        measurements = replace(findings.measurements, surveys=findings.surveys.table())
+        for name in (*_MEASURED, *_PREDICTED):
             with replacing(self.data / f"{name}.parquet") as path:
                 getattr(measurements, name).to_parquet(path, index=False, write_page_checksum=True)
         with replacing(self.data / "estimates.npz") as path, path.open("wb") as file:
-            np.savez_compressed(file, estimates=measurements.estimates, paired_mse=measurements.paired_mse)
-        self.write_csv_files(findings)
+            np.savez_compressed(
+                file, estimates=measurements.estimates, paired_mse=measurements.paired_mse, exact=measurements.exact
+            )
         return self._write_pointwise(findings)
 
     def write_csv_files(self, findings: Findings) -> None:
@@ -240,7 +243,7 @@ class Folder:
             return pq.ParquetFile(path, page_checksum_verification=True).read().to_pandas()
 
     def read_measurements(self, study: Study) -> Measurements:
-        tables = {name: self.read_table(name) for name in _MEASURED if name != "laws" or not self.is_of_format_1}
+        tables = {name: self.read_table(name) for name in (*_MEASURED, *(() if self.is_of_format_1 else _PREDICTED))}
         summary = tables["summary"]
         if len(study.cells) != len(summary):
             raise InputError(f"{self.path} is damaged: its tables and data/plan.json have different cells")
@@ -248,7 +251,9 @@ class Folder:
         with self._reading(name) as path, np.load(path, allow_pickle=False) as file:
             if self.is_of_format_1:
                 return migrations.measurements_from_1(tables, file["left_out"], file["paired_mse"])
-            return Measurements(estimates=file["estimates"], paired_mse=file["paired_mse"], **tables)
+            return Measurements(
+                estimates=file["estimates"], paired_mse=file["paired_mse"], exact=file["exact"], **tables
+            )
 
     def pointwise_reader(self) -> Callable[[], Iterator[pd.DataFrame]]:
         """Reads the table's numbers in pieces, whenever it is called, for as long as the file is this one."""

@@ -62,6 +62,8 @@ def merge(results: Sequence[Result], command: str) -> Result:
         joined("failures"),
         joined("choices"),
         joined("curves"),
+        np.concatenate([result.measured.exact for result in results])[rows],
+        pd.concat([result.measured.surveys for result in results]).drop_duplicates(["survey", "n", "value"]),
         pd.concat([r.measured.laws.reindex(r.measured.summary.index) for r in results])
         .iloc[rows]
         .reset_index(drop=True),

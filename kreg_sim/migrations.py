@@ -6,11 +6,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from kreg_sim.analysis.exact import COLUMNS
 from kreg_sim.analysis.tables import Measurements
 from kreg_sim.arrays import Floats
+from kreg_sim.jackknife import GROUPS, widening
 from kreg_sim.simulation.blocks import Block
 from kreg_sim.simulation.decomposition import QUANTITIES
-from kreg_sim.simulation.jackknife import GROUPS, widening
 from kreg_sim.simulation.moments import Moments
 from kreg_sim.simulation.stores import FolderStore, decode_failures
 from kreg_sim.simulation.tally import Pointwise, Tally
@@ -26,7 +27,8 @@ def measurements_from_1(tables: dict[str, pd.DataFrame], left_out: Floats, paire
     return Measurements(
         estimates=_estimates(summary[list(QUANTITIES)].to_numpy(), left_out, replicates),
         paired_mse=_estimates(paired_mse[:, 0], paired_mse[:, 1:], replicates),
-        **tables,
+        exact=np.full((len(summary), len(QUANTITIES), 1 + GROUPS), np.nan),
+        **tables | {"summary": summary.assign(**dict.fromkeys(COLUMNS, np.nan))},
     )
 
 

@@ -10,7 +10,8 @@ import numpy as np
 import pandas as pd
 
 from kreg_sim.analysis.findings import DERIVED, Findings
-from kreg_sim.analysis.tables import measure, pointwise_numbers
+from kreg_sim.analysis.pointwise import pointwise_numbers
+from kreg_sim.analysis.tables import measure
 from kreg_sim.errors import InputError, unknown
 from kreg_sim.folder import FORMAT, Folder
 from kreg_sim.reporting import exports
@@ -49,7 +50,7 @@ class Result(Findings):
 
     def settle(self) -> None:
         """Do now all that calls a user's function, which may have changed by the time that a table is asked for."""
-        _ = self.measurements
+        _ = self.rates, self.required_n
         self.pointwise_numbers = list(self.pointwise_numbers()).__iter__
 
     def plot(self, kind: str | None = None, page: int = 1) -> "Figure":

@@ -125,6 +125,7 @@ class Cell(NamedTuple):
     tuning: Value
     at: Place
     measures: tuple[Option, ...] = ()
+    computed: bool = False  # from the exact formulas, with no replicates
 
     @property
     def options(self) -> list[Option]:
@@ -169,7 +170,7 @@ class Cell(NamedTuple):
 
     def identity(self) -> "Cell":
         """Equal for cells that differ by rounding alone, as the same point of two geomspace grids may."""
-        return self._replace(sigma=rounded(self.sigma), tuning=rounded(self.tuning))
+        return self._replace(sigma=rounded(self.sigma), tuning=rounded(self.tuning), computed=False)
 
     def labels(self) -> dict[str, Any]:
         """The cell under the names of keys and columns. What does not apply is left out."""
@@ -192,7 +193,7 @@ class Cell(NamedTuple):
 
 @cache
 def _all_but(fields: tuple[str, ...]) -> Callable[[Cell], Any]:
-    return itemgetter(*(position for position, name in enumerate(Cell._fields) if name not in fields))
+    return itemgetter(*(position for position, name in enumerate(Cell._fields) if name not in (*fields, "computed")))
 
 
 def place_label(at: Place) -> str | float:
@@ -254,6 +255,7 @@ class Study:
     figures: bool
     config: str  # a study file that repeats the run
     route: str = "fast"
+    exact: bool = False  # values stand beside the simulated ones
     asks_required_n: bool = False  # target_mse was given
     unused_keys: tuple[str, ...] = ()  # given, but taken by no estimator of the study
     fingerprints: dict[str, list[float]] = field(default_factory=dict)  # of the user's functions, once it has run

@@ -10,7 +10,7 @@ from kreg_sim.analysis.predictions import OPTIMA
 from kreg_sim.analysis.series import conditions, tuning_keys
 from kreg_sim.analysis.tables import Measurements, key_columns, measure_columns
 from kreg_sim.arrays import Bools, Floats
-from kreg_sim.simulation.jackknife import standard_error
+from kreg_sim.jackknife import standard_error
 from kreg_sim.smoothing.rules.search import parabola_minimum
 from kreg_sim.study import Cell
 
@@ -69,7 +69,7 @@ def _edges(cell: Cell, values: Floats, points: Floats, is_lowest: Bools) -> tupl
 
 
 def best_table(cells: Sequence[Cell], summary: pd.DataFrame, laws: pd.DataFrame, bests: Sequence[Best]) -> pd.DataFrame:
-    quantities = ("bias2", "variance", "mse", "test_error", *measure_columns(cells))
+    quantities = ("bias2", "variance", "mse", "test_error", "mse_exact", *measure_columns(cells))
     measured = [name + suffix for name in quantities for suffix in ("", "_se")]
     positions = [best.position for best in bests]
     table = summary.loc[positions, [*key_columns(summary), *measured, "degenerate", "effective_points", "replicates"]]

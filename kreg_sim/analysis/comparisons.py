@@ -10,7 +10,7 @@ import pandas as pd
 from kreg_sim.analysis.best import Best
 from kreg_sim.analysis.tables import Measurements, label_frame
 from kreg_sim.arrays import Floats
-from kreg_sim.simulation.jackknife import margin, standard_error
+from kreg_sim.jackknife import margin, standard_error
 from kreg_sim.study import Cell, describe, grouped
 
 _METHOD_KEYS = ("estimator", "kernel", "selector")

@@ -59,13 +59,13 @@ def expectation_of(
         return beside_its_limit(slope, "bias2")
     if not series.is_of_optima or known("mse_limit") is None:
         return Expectation(slope)
-    tunings, errors = np.transpose([_optimum(bests[row], table["mse_limit"]) for row in rows])
+    tunings, errors = np.transpose([optimum(bests[row], table["mse_limit"]) for row in rows])
     if series.quantity == "best_mse":
         return Expectation(slope, errors, table["mse_leading"][rows])
     return Expectation(slope, tunings, table["tuning_leading"][rows])
 
 
-def _optimum(best: Best, mse_limit: Floats) -> tuple[Floats, Floats]:
-    """The best tuning and error that this grid would give, with infinitely many points in each window."""
-    mse = mse_limit[best.positions]
+def optimum(best: Best, errors: Floats) -> tuple[Floats, Floats]:
+    """The best tuning and error that this grid would give, if its cells had these errors."""
+    mse = errors[best.positions]
     return refine(best.values, mse, int(np.argmin(mse)), best.is_whole)

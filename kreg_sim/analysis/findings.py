@@ -7,12 +7,13 @@ from typing import Any
 
 import pandas as pd
 
-from kreg_sim.analysis import bounds, comparisons, notes
+from kreg_sim.analysis import bounds, comparisons, exact, notes
 from kreg_sim.analysis.best import Best, best_table, find_best
 from kreg_sim.analysis.predictions import law_table, with_theory
 from kreg_sim.analysis.rates import RateFitter
 from kreg_sim.analysis.required_n import required_n_table
 from kreg_sim.analysis.series import with_swept_parameters_as_tunings
+from kreg_sim.analysis.surveys import Surveys
 from kreg_sim.analysis.tables import Measurements, label_frame, labelled
 from kreg_sim.study import Cell, Study
 
@@ -60,6 +61,26 @@ class Findings:
         """With all that the theory says of them."""
         return replace(self.measured, summary=self.cell_table, laws=law_table(self.study.cells, self.measured.laws))
 
+    @cached_property
+    def surveys(self) -> Surveys:
+        return Surveys(self.measured.surveys, self.study.exact)
+
+    @cached_property
+    def differences(self) -> pd.DataFrame:
+        """A row for each simulated value that has an exact one: `z` standard errors lie between them."""
+        table = exact.differences(self.measured.estimates, self.measured.exact)
+        compared = (self.cell_table["replicates"] > 0) & self.cell_table["tail_risk"].isna()
+        table = table[compared[table["cell"]].to_numpy()]
+        return table.assign(mismatch=table["chance"] * len(table) < exact.FALSE_ALARMS)
+
+    @property
+    def matches_exact(self) -> bool:
+        return not self.differences["mismatch"].any()
+
+    @property
+    def match_statement(self) -> str | None:
+        return notes.about_the_match(self.study, self.differences)
+
     @property
     def is_unfinished(self) -> bool:
         return "unfinished" in self.about or "merged_unfinished" in self.about
@@ -96,7 +117,7 @@ class Findings:
     @cached_property
     def rates(self) -> pd.DataFrame:
         """A row for each log-log slope, with its verdict."""
-        return self.marked(RateFitter(self.cells, self.measurements, self.bests).table(self.study.checks))
+        return self.marked(RateFitter(self.cells, self.measurements, self.bests).table(self.study, self.surveys))
 
     @cached_property
     def comparisons(self) -> pd.DataFrame:
@@ -111,7 +132,7 @@ class Findings:
     @cached_property
     def required_n(self) -> pd.DataFrame:
         """The sample size at which each method reaches `target_mse`."""
-        return self.marked(required_n_table(self.cells, self.study.target_mse, self.measurements, self.bests))
+        return self.marked(required_n_table(self.cells, self.study, self.measurements, self.bests, self.surveys))
 
     @cached_property
     def failures(self) -> pd.DataFrame:
@@ -127,7 +148,9 @@ class Findings:
 
     @cached_property
     def warnings(self) -> list[str]:
-        found = notes.warnings(self.study, self.cell_table, self.best, self.measured.failures)
+        found = notes.warnings(self.study, self.cell_table, self.best, self.measured.failures, lambda: self.required_n)
+        if not self.matches_exact:
+            found.insert(0, str(self.match_statement))
         if "extension" in self.about:
             found.insert(0, "An extension is unfinished, and is not in these tables. Repeat it to finish it.")
         return [*self.about.get("notes", []), *found]
@@ -138,7 +161,7 @@ class Findings:
 
     @property
     def ok(self) -> bool:
-        """No cell failed, and no check that the study declares disagrees."""
-        if len(self.measured.failures):
+        """No cell failed, the simulation matches any exact values, and no check that the study declares disagrees."""
+        if len(self.measured.failures) or not self.matches_exact:
             return False
         return not self.study.checks or not (self.rates["declared"] & (self.rates["verdict"] == "disagrees")).any()

@@ -1,7 +1,7 @@
 """What a reader must be told about a result, in plain words."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import numpy as np
@@ -37,17 +37,38 @@ def _takers(key: str) -> str:
 def about_the_keys(study: Study) -> list[str]:
     """Those that were given to no effect."""
     estimators = ", ".join(dict.fromkeys(cell.estimator.name for cell in study.cells))
-    notes = [
+    return [
         f"{key} is ignored: no estimator in this study ({estimators}) takes it. It is for estimator={_takers(key)}."
         for key in study.unused_keys
     ]
-    if study.asks_required_n and len({cell.n for cell in study.cells}) < 2:
-        notes.append("target_mse is ignored: the n that reaches it is found from a sweep of two or more n.")
-    return notes
 
 
-def warnings(study: Study, summary: pd.DataFrame, best: pd.DataFrame, failures: pd.DataFrame) -> list[str]:
+def about_the_match(study: Study, differences: pd.DataFrame) -> str | None:
+    if differences.empty:
+        return None
+    cells, wrong = differences["cell"].nunique(), differences[differences["mismatch"]]
+    if wrong.empty:
+        which = f"all {cells:,} cells that have" if cells > 1 else "the one cell that has"
+        return f"The simulation matches the exact values in {which} them."
+    worst = wrong.loc[wrong["chance"].idxmin()]
+    return (
+        f"MISMATCH: the simulation does not match the exact values in {wrong['cell'].nunique():,} of {cells:,} cells. "
+        f"At {cell_name(study.cells[worst['cell']], differing_keys(study.cells))}, {worst['quantity']} is "
+        f"{worst['simulated']:.4g} against {worst['exact']:.4g}, which is {abs(worst['z']):.0f} standard errors. "
+        "Either the replicates missed rare samples, which more of them would show, or one of the two is at fault."
+    )
+
+
+def warnings(
+    study: Study,
+    summary: pd.DataFrame,
+    best: pd.DataFrame,
+    failures: pd.DataFrame,
+    required_n: Callable[[], pd.DataFrame],
+) -> list[str]:
     notes, keys = about_the_keys(study), differing_keys(study.cells)
+    if study.asks_required_n and required_n().empty:
+        notes.append("target_mse is ignored: the n that reaches it is found from a sweep of two or more n.")
     if study.fixed_points and not all(isinstance(cell.at, tuple) for cell in study.cells):
         notes.append(
             f"This result has format version 1: its averages used {study.queries} fixed points, whose error is not in "
@@ -77,6 +98,10 @@ def warnings(study: Study, summary: pd.DataFrame, best: pd.DataFrame, failures: 
             f"precision={study.precision:g} was not reached within {study.max_replicates:,} replicates; "
             "the column precise says where",
         )
+    note(
+        (summary["replicates"] == 0) & summary["mse"].isna(),
+        "No exact value: the truth jumps, and in several dimensions a window this narrow is too seldom near the jump",
+    )
     note(
         summary["unconverged"] > 0,
         "Backfitting did not converge in some replicates, which are kept and counted in the column unconverged",

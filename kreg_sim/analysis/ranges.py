@@ -6,7 +6,7 @@ Logarithms are arrays (points, 1 + groups), as jackknife.py has them.
 import numpy as np
 
 from kreg_sim.arrays import Bools, Floats, Ints
-from kreg_sim.simulation.jackknife import standard_error
+from kreg_sim.jackknife import standard_error
 
 MIN_SPAN = 1.7
 # A curve has bent once its slope has changed by this share.

@@ -9,15 +9,19 @@ import numpy as np
 import pandas as pd
 
 from kreg_sim.analysis import laws, ranges, tails
+from kreg_sim.analysis.advice import Advice, advice_for
 from kreg_sim.analysis.best import Best
 from kreg_sim.analysis.comparisons import labels_without
-from kreg_sim.analysis.expectation import Expectation, expectation_of
+from kreg_sim.analysis.exact import in_threads
+from kreg_sim.analysis.expectation import Expectation, expectation_of, optimum
 from kreg_sim.analysis.series import Series, all_series, routine_slopes, splits_its_variance
+from kreg_sim.analysis.surveys import Surveys
 from kreg_sim.analysis.tables import Measurements, label_frame
 from kreg_sim.analysis.verdicts import Claim, Interval, Slope, verdict
 from kreg_sim.arrays import Bools, Floats, Ints
-from kreg_sim.simulation.jackknife import GROUPS, margin, standard_error
-from kreg_sim.study import KEYS, Cell, Check
+from kreg_sim.jackknife import GROUPS, margin, standard_error
+from kreg_sim.simulation.decomposition import QUANTITIES
+from kreg_sim.study import KEYS, Cell, Check, Study, grouped
 
 MIN_EFFECTIVE_POINTS = 10
 MAX_DEGENERATE = 1e-3
@@ -27,7 +31,7 @@ _FLAT_IN_H = {"bias2": 0.5, "variance_noise": -0.5}
 FLAT_IN_N = -0.05
 _COLUMNS = (
     "quantity", "against", "slope", "slope_low", "slope_high", "expected", "tolerance", "verdict", "reason",
-    "declared", "fit_from", "fit_to", "points", "intercept", "cell",
+    "declared", "fit_from", "fit_to", "points", "intercept", "cell", "slope_exact",
 )  # fmt: skip
 
 FAILED = "some replicates failed; see failures.csv"
@@ -97,7 +101,8 @@ class RateFitter:
         self.replicates = summary["replicates"].to_numpy()
         self.points = summary["effective_points"].to_numpy()
 
-    def table(self, declared: Sequence[Check]) -> pd.DataFrame:
+    def table(self, study: Study, surveys: Surveys) -> pd.DataFrame:
+        declared, open_questions = study.checks, list[tuple[int, Series, Cell, Claim]]()
         routine, groups, labels, rows = routine_slopes(self.cells), [b.positions for b in self.bests.values()], [], []
         for kind in dict.fromkeys([*routine, *((check.quantity, check.against) for check in declared)]):
             for series in all_series(self.cells, groups, *kind):
@@ -108,9 +113,28 @@ class RateFitter:
                 curve, expectation = self._curve(series), expectation_of(series, self.cells, self.laws, self.bests)
                 slope = self._slope(curve, expectation)
                 claims = [_claim(curve, expectation, check) for check in checks] or [_claim(curve, expectation, None)]
-                rows += [_row(curve, slope, claim) for claim in claims]
+                for claim in claims:
+                    rows.append([*_row(curve, slope, claim), self._exact_slope(curve, slope)])
+                    is_the_law = abs(claim.expected - expectation.slope) <= claim.tolerance
+                    if is_the_law and verdict(slope, claim)[0] == "inconclusive":
+                        open_questions.append((len(rows) - 1, series, first, claim))
                 labels += [_labels(series, first)] * len(claims)
-        return pd.concat([label_frame(labels, KEYS), pd.DataFrame(rows, columns=_COLUMNS)], axis=1)
+        advice = _advice(study, surveys, open_questions).reindex(range(len(rows)))
+        return pd.concat([label_frame(labels, KEYS), pd.DataFrame(rows, columns=_COLUMNS), advice], axis=1)
+
+    def _exact_slope(self, curve: _Curve, slope: Slope) -> float:
+        """Over the fitted range or, if there is none, over the whole series."""
+        used = slope.used if len(slope.used) else np.arange(len(curve.x))
+        with np.errstate(all="ignore"):
+            return float(ranges.slope_weights(curve.x[used]) @ np.log(self._exact_curve(curve)[used]))
+
+    def _exact_curve(self, curve: _Curve) -> Floats:
+        series, exact = curve.series, self.measurements.exact[..., 0]
+        if not series.is_of_optima:
+            return exact[series.positions, QUANTITIES.index(series.quantity)]
+        mse = exact[:, QUANTITIES.index("mse")]
+        optima = np.array([optimum(self.bests[position], mse) for position in series.positions])
+        return np.where(np.isnan(optima[:, 1]), np.nan, optima[:, int(series.quantity == "best_mse")])
 
     def _curve(self, series: Series) -> _Curve:
         cells = [self.cells[i] for i in series.positions]
@@ -168,6 +192,8 @@ class RateFitter:
         intercept = float(np.mean(log_y[:, 0] - slopes[0] * np.log(x)))
         slack = float(np.abs(weights) @ self._finite_window_error(curve)[used])
         slope = Slope(used, float(slopes[0]), margin(slopes), intercept, slack=slack)
+        if all(cell.computed for cell in curve.cells) and math.isfinite(expectation.slope):
+            return replace(slope, drift=slope.value - expectation.slope, slack=0.0)  # The curve is its own quadrature.
         return (
             _with_its_bend(slope, curve) if expectation.exact is None else self._with_drift(slope, curve, expectation)
         )
@@ -194,6 +220,19 @@ class RateFitter:
         if curve.series.quantity == "bias2":
             error += np.nan_to_num(self.laws["grid_bias"][rows]) / np.sqrt(np.abs(curve.y[:, 0]) + 1e-300)
         return error
+
+
+def _advice(study: Study, surveys: Surveys, questions: list[tuple[int, Series, Cell, Claim]]) -> pd.DataFrame:
+    """By row. Those that share a survey are answered in one thread."""
+
+    def answer(positions: list[int]) -> dict[int, Advice]:
+        return {questions[i][0]: advice_for(*questions[i][1:], surveys) for i in positions}
+
+    groups = list(grouped(questions, lambda question: question[2].without("sigma", "n", "tuning")).values())
+    answers = {row: advice for found in in_threads(study, answer, groups) for row, advice in found.items()}
+    return pd.DataFrame(answers.values(), index=list(answers), columns=Advice._fields).astype(
+        {"n_needed": float, "advice": "str"}
+    )
 
 
 def _is_worth_a_row(series: Series, first: Cell) -> bool:

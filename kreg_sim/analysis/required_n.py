@@ -10,12 +10,14 @@ import pandas as pd
 from kreg_sim.analysis import laws, ranges
 from kreg_sim.analysis.best import Best
 from kreg_sim.analysis.comparisons import labels_without, method_names
+from kreg_sim.analysis.exact import in_threads
 from kreg_sim.analysis.rates import FLAT_IN_N
+from kreg_sim.analysis.surveys import Surveys
 from kreg_sim.analysis.tables import Measurements, label_frame
 from kreg_sim.analysis.verdicts import Interval
 from kreg_sim.arrays import Floats
-from kreg_sim.simulation.jackknife import margin
-from kreg_sim.study import Cell, grouped
+from kreg_sim.jackknife import margin
+from kreg_sim.study import Cell, Study, grouped
 
 # A slope that is less than this share of its law's is in another regime, whose end cannot be foreseen.
 _LEAST_SHARE_OF_THE_LAW = 0.6
@@ -30,21 +32,63 @@ class _Answer(NamedTuple):
     extrapolated: bool
     slope: float
     note: str | None
+    source: str = "extrapolated"
 
 
 def required_n_table(
-    cells: Sequence[Cell], target: float, measurements: Measurements, bests: Sequence[Best]
+    cells: Sequence[Cell], study: Study, measurements: Measurements, bests: Sequence[Best], surveys: Surveys
 ) -> pd.DataFrame:
-    cells = [cells[best.position] for best in bests]
-    names, labels, rows = method_names(cells), [], []
-    for group in grouped(cells, lambda cell: (cell.without("n", "tuning"), cell.selector)).values():
+    cells, target = [cells[best.position] for best in bests], study.target_mse
+
+    def answer(group: list[int]) -> _Answer | None:
         group = sorted((i for i in group if bests[i].mse[0] > 0), key=lambda i: cells[i].n)
-        if len(group) >= 2:
-            answer = _answer([cells[i] for i in group], target, measurements, [bests[i] for i in group])
-            labels.append(labels_without(cells[group[0]], ["n"]))
-            rows.append([names[group[0]], target, *answer])
-    table = pd.DataFrame(rows, columns=["method", "target_mse", *_Answer._fields])
-    return pd.concat([label_frame(labels, ()), table], axis=1)
+        is_wanted = len(group) >= (1 if study.asks_required_n else 2)
+        if (
+            is_wanted
+            and len(bests[group[0]].positions) > 1
+            and (exact := _on_the_exact_curve(cells[group[0]], target, surveys))
+        ):
+            return exact
+        return (
+            _answer([cells[i] for i in group], target, measurements, [bests[i] for i in group])
+            if len(group) > 1
+            else None
+        )
+
+    methods = list(grouped(cells, lambda cell: (cell.without("n", "tuning"), cell.selector)).values())
+    # Those that share a survey are answered in one thread.
+    alike = list(grouped(methods, lambda group: cells[group[0]].without("sigma", "n", "tuning")).values())
+    found = in_threads(study, lambda some: [(methods[i][0], answer(methods[i])) for i in some], alike)
+    answers, names = sorted(pair for some in found for pair in some if pair[1]), method_names(cells)
+    table = pd.DataFrame(
+        [[names[i], target, *(row or ())] for i, row in answers], columns=["method", "target_mse", *_Answer._fields]
+    )
+    return pd.concat([label_frame([labels_without(cells[i], ["n"]) for i, _ in answers], ()), table], axis=1)
+
+
+def _on_the_exact_curve(cell: Cell, target: float, surveys: Surveys) -> _Answer | None:
+    from scipy.interpolate import PchipInterpolator  # Slow to import.
+
+    answer = None
+    for survey in surveys.of(cell):
+        curve = survey.learning_curve(cell.sigma)
+        if (curve.mse[:1] <= target).any():
+            return _Answer(
+                curve.ns[0], math.nan, math.nan, False, math.nan, f"reached at n = {curve.ns[0]:.0f} already", "exact"
+            )
+        known = np.isfinite(curve.mse).cumprod() > 0
+        if not (curve.mse[known] <= target).any():
+            note = f"not reached by n = {curve.ns[-1]:.0e}"
+            answer = _Answer(math.nan, math.nan, math.nan, False, math.nan, note, "exact") if known.all() else None
+            continue
+        log_n = np.log(curve.ns[known])
+        log_mse = PchipInterpolator(log_n, np.log(curve.mse[known] / target))
+        crossing = log_mse.roots(extrapolate=False)[0]
+        slope = float(log_mse(crossing, 1))
+        # Interpolating in the tuning and in n adds up to about half a per cent.
+        spread = 2 * (np.interp(crossing, log_n, curve.error[known]) + 0.0025) / abs(slope)
+        return _Answer(_size(crossing), _size(crossing - spread), _size(crossing + spread), False, slope, None, "exact")
+    return answer
 
 
 def _answer(cells: list[Cell], target: float, measurements: Measurements, bests: list[Best]) -> _Answer:
@@ -70,7 +114,7 @@ def _between(n: Floats, excess: Floats, bests: list[Best], first: int) -> _Answe
     sag = bend * (crossing[0] - before) * (after - crossing[0]) / abs(slope[0])
     low, high = Interval.around(crossing[0], margin(crossing) + sag)
     note = _EDGE if bests[first - 1].on_edge or bests[first].on_edge else None
-    return _Answer(_size(crossing[0]), _size(low), _size(high), False, slope[0], note)
+    return _Answer(_size(crossing[0]), _size(low), _size(high), False, slope[0], note, "simulated")
 
 
 def _beyond(

@@ -7,12 +7,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from kreg_sim.analysis.predictions import IN_THE_SUMMARY, LEADING, pointwise_theory
+from kreg_sim.analysis import exact
+from kreg_sim.analysis.predictions import IN_THE_SUMMARY
 from kreg_sim.arrays import Floats
+from kreg_sim.jackknife import GROUPS, standard_error
 from kreg_sim.methods import TUNINGS
 from kreg_sim.simulation.blocks import Block
 from kreg_sim.simulation.decomposition import QUANTITIES, Decomposition
-from kreg_sim.simulation.jackknife import GROUPS
 from kreg_sim.simulation.planning import Members, members_of
 from kreg_sim.simulation.runner import is_precise
 from kreg_sim.simulation.stores import Store
@@ -24,6 +25,7 @@ _DIAGNOSTICS = (
     "replicates",
 )  # fmt: skip
 RESERVED = (
+    *exact.COLUMNS,
     *KEYS,
     *MEASURED,
     *IN_THE_SUMMARY,
@@ -37,7 +39,7 @@ RESERVED = (
     "method",
     "on_edge",
 )
-_ROWS_AT_ONCE = 50_000
+ROWS_AT_ONCE = 50_000
 
 
 def label_frame(labels: Sequence[dict[str, Any]], always: Sequence[str] = KEYS) -> pd.DataFrame:
@@ -64,6 +66,8 @@ class Measurements:
     failures: pd.DataFrame  # cell, replicate, message
     choices: pd.DataFrame  # cell, replicate, chosen
     curves: pd.DataFrame  # cell, replicate, tried, criterion
+    exact: Floats  # as `estimates`, from the formulas; NaN where there is none
+    surveys: pd.DataFrame = field(default_factory=pd.DataFrame)  # as surveys.py saved them
     laws: pd.DataFrame = field(default_factory=pd.DataFrame)  # as predictions.py saved them
 
     def of(self, quantity: str) -> Floats:
@@ -79,7 +83,7 @@ def decompositions(
         if members.positions:
             tally = store.get(block)
             assert tally is not None and tally.pointwise is not None
-            step = max(1, _ROWS_AT_ONCE // max(len(tally.pointwise.x), GROUPS))
+            step = max(1, ROWS_AT_ONCE // max(len(tally.pointwise.x), GROUPS))
             for first in range(0, len(members.positions), step):
                 some = Members(*(part[first : first + step] for part in members))
                 yield Decomposition(block, tally, some, np.array([study.cells[i].sigma for i in some.positions]))
@@ -125,11 +129,27 @@ def _summary(study: Study, columns: dict[str, Floats]) -> pd.DataFrame:
     return summary
 
 
+def _add_exact_values(study: Study, columns: dict[str, Floats], estimates: Floats) -> Floats:
+    """They stand beside the measurements and, for a cell that is computed, in their place."""
+    found, of_windows = exact.exact_values(study)
+    columns |= exact.exact_columns(found)
+    computed = np.array([cell.computed for cell in study.cells])
+    estimates[computed] = found[computed]
+    for position, name in enumerate(QUANTITIES):
+        of_windows |= {name: found[:, position, 0], f"{name}_se": standard_error(found[:, position])}
+    for name, values in (of_windows | dict.fromkeys(("failures", "replicates", "unconverged"), 0)).items():
+        columns[name] = np.where(computed, values, columns[name])
+    return found
+
+
 def measure(study: Study, blocks: list[Block], store: Store) -> Measurements:
     """The summary's theory columns are left empty."""
     count = len(study.cells)
     extra = [name + suffix for name in measure_columns(study.cells) for suffix in ("", "_se")]
-    columns = {name: np.full(count, np.nan) for name in (*MEASURED, *extra, *IN_THE_SUMMARY, *_DIAGNOSTICS, "chosen")}
+    columns = {
+        name: np.full(count, np.nan)
+        for name in (*MEASURED, *extra, *exact.COLUMNS, *IN_THE_SUMMARY, *_DIAGNOSTICS, "chosen")
+    }
     estimates = np.empty((count, len(QUANTITIES), 1 + GROUPS))
     failures: list[tuple[int, int, str]] = []
     choices, curves = [np.empty((0, 3))], [np.empty((0, 4))]
@@ -143,6 +163,7 @@ def measure(study: Study, blocks: list[Block], store: Store) -> Measurements:
         if len(chosen := tally.choices[:, 0]):
             choices.append(np.column_stack([np.full(len(chosen), rows[0]), np.arange(len(chosen)), chosen]))
             curves.append(np.column_stack([np.full(len(tally.curves), rows[0]), tally.curves]))
+    exact_estimates = _add_exact_values(study, columns, estimates)
     paired_mse = np.full((count, 1 + GROUPS), np.nan)
     for part in decompositions(study, blocks, store, on_a_rules_noise=True):
         paired_mse[part.members.positions] = part.estimates["mse"]
@@ -154,33 +175,8 @@ def measure(study: Study, blocks: list[Block], store: Store) -> Measurements:
         pd.DataFrame(sorted(failures), columns=["cell", "replicate", "message"]).astype(integers),
         pd.DataFrame(np.concatenate(choices), columns=["cell", "replicate", "chosen"]).astype(integers),
         pd.DataFrame(np.concatenate(curves), columns=["cell", "replicate", "tried", "criterion"]).astype(integers),
+        exact_estimates,
     )
-
-
-def pointwise_numbers(study: Study, blocks: list[Block], store: Store) -> Iterator[pd.DataFrame]:
-    """The pointwise table without its labels, in pieces."""
-    axes = max(cell.p for cell in study.cells)
-    waiting: list[dict[str, Any]] = []
-
-    def joined() -> pd.DataFrame:
-        return pd.DataFrame(
-            {name: np.concatenate([piece[name] for piece in waiting]) for name in waiting[0]}, copy=False
-        )
-
-    size = 0
-    for part in decompositions(study, blocks, store):
-        assert part.tally.pointwise is not None
-        rows, x = part.members.positions, part.tally.pointwise.x
-        values = part.pointwise() | pointwise_theory([study.cells[i] for i in rows], x)
-        piece = {"cell": np.repeat(rows, len(x)), "query": np.tile(np.arange(len(x)), len(rows))}
-        for axis in range(axes):
-            piece[f"x{axis + 1}"] = np.tile(x[:, axis] if axis < x.shape[1] else np.full(len(x), np.nan), len(rows))
-        waiting.append(piece | {name: values[name].ravel() for name in ("true_value", "mean_fit", *MEASURED, *LEADING)})
-        if (size := size + len(rows) * len(x)) >= _ROWS_AT_ONCE:
-            yield joined()
-            waiting, size = [], 0
-    if waiting:
-        yield joined()
 
 
 def key_columns(table: pd.DataFrame) -> list[str]:

@@ -6,6 +6,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from kreg_sim.analysis.surveys import LARGEST_N
 from kreg_sim.config import values
 from kreg_sim.config.catalog import Catalog, load_catalog
 from kreg_sim.config.cells import cells_of, sort_out
@@ -36,16 +37,17 @@ def _jobs(key: str, value: Any) -> int:
 
 _SWEEPS: dict[str, Convert] = {
     "sigma": values.deviation,
-    "n": values.whole(1, MAX_N),
+    "n": values.whole(1, LARGEST_N),
     "p": values.whole(1, MAX_P),
     **{key: _optional(partial(values.tuning_value, tuning)) for key, tuning in TUNINGS.items()},
 }
 _SETTINGS: dict[str, Convert] = {
     "question": lambda _, value: " ".join(str(value or "").split()),
     "queries": values.whole(1, MAX_QUERIES),
-    "replicates": values.whole(1, MAX_REPLICATES),
+    "replicates": values.whole(0, MAX_REPLICATES),
     "seed": values.whole(0, 2**63 - 1),
     "sample_noise": values.flag,
+    "exact": values.flag,
     "route": values.one_of("fast", "textbook"),
     "precision": _optional(values.positive),
     "max_replicates": values.whole(2, MAX_REPLICATES),
@@ -89,13 +91,18 @@ def expand(
     resolver, cells, as_written = OptionResolver(catalog, loader), dict[Cell, Cell](), []
     for grid in grids:
         sweeps, entry = _sweeps(grid, resolver)
-        as_written.append(entry)
-        for cell in cells_of(sweeps, room=values.MAX_CELLS - len(cells)):
+        as_written.append(entry | ({"replicates": 0} if "computed" in grid.values else {}))
+        computed = "computed" in grid.values or settings["replicates"] == 0
+        if not computed and (n := max(sweeps["n"])) > MAX_N:
+            raise InputError(
+                f"n must be at most {MAX_N:,} to simulate, got {n:,}; replicates=0 computes exact values up to n=1e18"
+            )
+        for cell in cells_of(sweeps, computed, room=values.MAX_CELLS - len(cells)):
             cells.setdefault(cell.identity(), cell)
     for group, name in meant - resolver.used:
         raise InputError(f"parameters are given for {group}.{name}, but {name} is not a {group} of this study")
     possible, skipped = sort_out(list(cells.values()))
-    _check_replicates(settings, possible)
+    _check_replicates(settings, [cell for cell in possible if not cell.computed])
     checks = read_checks(resolved(top.values["checks"]), possible)
 
     _, usual = _sweeps(defaults, OptionResolver(catalog, None))
@@ -148,7 +155,9 @@ def _check_replicates(settings: dict[str, Any], cells: list[Cell]) -> None:
 
 def _as_a_file(settings: dict[str, Any], grids: list[dict[str, Any]], checks: Any, asks_required_n: bool) -> str:
     unsaved = ("jobs", "cluster") if asks_required_n else ("jobs", "cluster", "target_mse")
-    document = {"question": settings["question"]} | (grids[0] if len(grids) == 1 else {"grids": grids})
+    document = {"question": settings["question"]} | (
+        grids[0] if len(grids) == 1 and "replicates" not in grids[0] else {"grids": grids}
+    )
     document |= {key: value for key, value in settings.items() if key not in unsaved}
     document["checks"] = [{k: v for k, v in asdict(check).items() if v not in (None, {})} for check in checks]
     return yaml_text(document)

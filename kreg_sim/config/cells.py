@@ -6,6 +6,7 @@ from functools import cache
 from itertools import product
 from typing import Any
 
+from kreg_sim.analysis.exact import obstacle
 from kreg_sim.analysis.tables import RESERVED
 from kreg_sim.config import values
 from kreg_sim.errors import ImpossibleCell, InputError
@@ -15,7 +16,7 @@ from kreg_sim.study import Cell, Option
 _OUTER = ("truth", "design", "noise", "sigma", "n", "p")
 
 
-def cells_of(sweeps: dict[str, list[Any]], room: int) -> Iterator[Cell]:
+def cells_of(sweeps: dict[str, list[Any]], computed: bool, room: int) -> Iterator[Cell]:
     """A key that does not apply to an estimator does not multiply its cells."""
     same: dict[Option, Option] = {}
 
@@ -29,7 +30,7 @@ def cells_of(sweeps: dict[str, list[Any]], room: int) -> Iterator[Cell]:
                 value = values.tuning_value(tuning, f"estimator.{estimator.name}.{key}", estimator.arguments[key])
                 found.append((plain, kernels, [value]))
             else:
-                found.append((estimator, kernels, _grid(estimator, n, sweeps)))
+                found.append((estimator, kernels, _grid(estimator, n, sweeps, computed)))
         return found
 
     count = math.prod(len(sweeps[key]) for key in (*_OUTER, "at"))
@@ -44,10 +45,10 @@ def cells_of(sweeps: dict[str, list[Any]], room: int) -> Iterator[Cell]:
             for kernel, at, tuning in product(kernels, sweeps["at"], grid):
                 # A point with equal coordinates has one spelling.
                 place = at[:1] if isinstance(at, tuple) and len(at) == p and len(set(at)) == 1 else at
-                yield Cell(truth, design, noise, sigma, n, p, estimator, kernel, tuning, place, measures)
+                yield Cell(truth, design, noise, sigma, n, p, estimator, kernel, tuning, place, measures, computed)
 
 
-def _grid(estimator: Option, n: int, sweeps: dict[str, list[Any]]) -> list[Value]:
+def _grid(estimator: Option, n: int, sweeps: dict[str, list[Any]], computed: bool) -> list[Value]:
     """The values given for its tuning, or else its own grid and those of the bandwidth's rules that it knows."""
     if (tuning := estimator.part.tuning) is None:
         return [None]
@@ -56,7 +57,7 @@ def _grid(estimator: Option, n: int, sweeps: dict[str, list[Any]]) -> list[Value
     rules = [value for value in sweeps["bandwidth"] if value in tuning.rules]
     if rules and not any(isinstance(value, float) for value in sweeps["bandwidth"]):
         return rules
-    if not (grid := estimator.part.default_grid(n)):
+    if not (grid := estimator.part.default_grid(n, computed)):
         raise InputError(f"estimator {estimator.name} needs values for {estimator.part.tuning_column}")
     return [*(values.tuning_value(tuning, tuning.key, value) for value in grid), *rules]
 
@@ -89,6 +90,8 @@ def sort_out(cells: list[Cell]) -> tuple[list[Cell], list[tuple[Cell, str]]]:
                     _ = cell.noise.part, cell.true_function
                     checked.add(data)
                 cell.method.check(cell.n, cell.p, cell.tuning)
+                if cell.computed and (reason := obstacle(cell)):
+                    raise ImpossibleCell(f"replicates=0 needs exact values, but {reason}")
         except ImpossibleCell as error:
             skipped.append((cell, str(error)))
         else:

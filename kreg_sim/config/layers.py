@@ -90,7 +90,7 @@ def read_layer(settings: dict[str, Any], known: Iterable[str], base: Path | None
         if key == "grids":
             is_a_list = value is None or (isinstance(value, list) and all(isinstance(entry, dict) for entry in value))
             require(is_a_list, key, "a list of mappings", value)
-            layer.values[key] = [read_layer(entry, SWEPT, base) for entry in value or []]
+            layer.values[key] = [_read_grid(entry, base) for entry in value or []]
         elif key == "measure" and not rest and value in (None, []):
             layer.values[key] = []
         elif key not in GROUPS:
@@ -115,6 +115,15 @@ def read_layer(settings: dict[str, Any], known: Iterable[str], base: Path | None
                     if parameters is not None:
                         _set_parameters(layer, key, option, parameters, base)
     return layer
+
+
+def _read_grid(entry: dict[str, Any], base: Path | None) -> Layer:
+    """A grid with no replicates is computed, however many the study has."""
+    grid = read_layer(entry, (*SWEPT, "replicates"), base)
+    if (replicates := grid.values.pop("replicates", None)) is not None:
+        require(replicates == 0, "replicates in a grid", "0, to compute its cells, or else the study's", replicates)
+        grid.values["computed"] = True
+    return grid
 
 
 def refuse_hydra_setting(key: str) -> None:

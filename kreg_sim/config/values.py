@@ -185,7 +185,7 @@ def tuning_value(tuning: Tuning, key: str, value: Any) -> float | int | str:
         return value.lower()
     if tuning.sets == "width":
         return float(check_bandwidths([number(key, value)], key)[0])
-    found = whole(-(10**9), 10**9)(key, value) if tuning.whole else number(key, value)
+    found = whole(-(10**18), 10**18)(key, value) if tuning.whole else number(key, value)
     require(tuning.least is None or found >= tuning.least, key, f"at least {tuning.least}", value)
     require(tuning.most is None or found <= tuning.most, key, f"at most {tuning.most}", value)
     return found

@@ -15,6 +15,7 @@ from kreg_sim.smoothing.monomials import term_count
 from kreg_sim.smoothing.rules.search import Choice
 from kreg_sim.smoothing.smoothed import Samples, Smoothed
 from kreg_sim.theory.asymptotics import Theory
+from kreg_sim.theory.exact.formulas import Formula
 from kreg_sim.theory.setting import Setting
 
 # The generator of each data set, or None if a fit may not rest on random numbers.
@@ -64,6 +65,10 @@ class Estimator:
         """Its leading terms, if they are known."""
         return None
 
+    def formula(self) -> Formula | None:
+        """For its exact error at a finite n, if there is one."""
+        return None
+
     @property
     def linear(self) -> bool:
         return type(self).weights is not Estimator.weights
@@ -88,7 +93,7 @@ class Estimator:
         """Of its windows."""
         return p
 
-    def default_grid(self, n: int) -> Sequence[float]:
+    def default_grid(self, n: int, computed: bool) -> Sequence[float]:
         return self.tuning.default if self.tuning else ()
 
     def greatest_value(self, n: int) -> float | None:

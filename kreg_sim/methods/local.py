@@ -17,6 +17,7 @@ from kreg_sim.smoothing.rules.plugin import plugin_obstacle
 from kreg_sim.smoothing.rules.search import Choice
 from kreg_sim.smoothing.smoothed import Samples, Smoothed
 from kreg_sim.theory.asymptotics import Theory, has_constants
+from kreg_sim.theory.exact.formulas import Formula, KernelFormula
 from kreg_sim.theory.setting import Setting
 
 
@@ -66,6 +67,9 @@ class LocalRegression(KernelEstimator):
     def theory(self, setting: Setting) -> Theory | None:
         applies = not self.ridge and has_constants(self.kernel, self.degree, setting.p)
         return Theory(setting, self.kernel, self.degree) if applies else None
+
+    def formula(self) -> Formula | None:
+        return None if self.degree or self.kernel.goes_negative else KernelFormula(self.kernel)
 
     def seconds(self, n: int, p: int, queries: int, values: Any, columns: int) -> float:
         if isinstance(values[0], str):

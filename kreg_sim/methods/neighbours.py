@@ -17,6 +17,7 @@ from kreg_sim.smoothing.rules.criteria import choose_k
 from kreg_sim.smoothing.rules.search import Choice
 from kreg_sim.smoothing.smoothed import Samples, Smoothed
 from kreg_sim.theory.asymptotics import NeighbourTheory, Theory
+from kreg_sim.theory.exact.formulas import Formula, NeighbourFormula
 from kreg_sim.theory.setting import Setting
 
 _GRID_RATIO, _GRID_END = 1.45, 2000
@@ -30,8 +31,8 @@ class NearestNeighbours(Estimator):
     def __init__(self, weights: str = "uniform") -> None:
         self.smoother = Neighbours(None if weights == "uniform" else as_kernel(weights))
 
-    def default_grid(self, n: int) -> Sequence[float]:
-        most = min(n, _GRID_END)
+    def default_grid(self, n: int, computed: bool) -> Sequence[float]:
+        most = n if computed else min(n, _GRID_END)
         steps = range(int(math.log(most, _GRID_RATIO)) + 1)
         return sorted({most, *(round(_GRID_RATIO**step) for step in steps)})
 
@@ -55,6 +56,9 @@ class NearestNeighbours(Estimator):
 
     def theory(self, setting: Setting) -> Theory | None:
         return None if self.smoother.kernel else NeighbourTheory(setting, KERNELS["box"], 0)
+
+    def formula(self) -> Formula | None:
+        return None if self.smoother.kernel else NeighbourFormula()
 
     def seconds(self, n: int, p: int, queries: int, values: Any, columns: int) -> float:
         if isinstance(values[0], str):

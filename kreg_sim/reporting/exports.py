@@ -5,21 +5,34 @@ import re
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from kreg_sim.analysis.findings import Findings
 from kreg_sim.analysis.tables import key_columns, measure_columns
 
 _SHOWN = {
-    "summary": ["bias2", "variance", "mse", "test_error", "degenerate", "replicates"],
-    "best": ["bias2", "variance", "mse", "test_error"],
-    "rates": ["quantity", "against", "slope", "interval", "expected", "fitted", "verdict", "reason"],
+    "summary": ["bias2", "variance", "mse", "test_error", "mse_exact", "degenerate", "replicates"],
+    "best": ["bias2", "variance", "mse", "test_error", "mse_exact"],
+    "rates": [
+        "quantity",
+        "against",
+        "slope",
+        "interval",
+        "expected",
+        "fitted",
+        "verdict",
+        "slope_exact",
+        "reason",
+        "advice",
+    ],
     "comparisons": ["method", "other", "mse", "other_mse", "difference", "winner", "note"],
     "selection": ["chosen", "chosen_low", "chosen_high", "best_fixed", "mse", "loss", "ratio"],
-    "required_n": ["method", "target_mse", "required_n", "interval", "extrapolated", "note"],
+    "required_n": ["method", "target_mse", "required_n", "interval", "source", "note"],
     "failures": ["cell", "replicate", "message"],
     "skipped": ["reason"],
 }
+_IF_ANY = ("note", "mse_exact", "slope_exact", "advice")
 _UNFINISHED = "From an unfinished run: cells and replicates may be missing."
 # What pandas leaves unescaped.
 _LATEX = str.maketrans(
@@ -55,6 +68,8 @@ def plain(value: object) -> str:
         return ""
     if isinstance(value, float):
         return f"{value:.0f}" if 1000 <= abs(value) < 1e7 else f"{value:.3g}"
+    if isinstance(value, int | np.integer) and value >= 1e7:
+        return f"{value:.3g}"
     return {"True": "yes", "False": "no"}.get(str(value), str(value))
 
 
@@ -115,9 +130,13 @@ def readable(
         keys = [key for key in keys if key.split(".")[0] not in ("estimator", "kernel", "selector")]
     columns = {_heading(key, keys): list(map(label, table[key])) for key in keys if table[key].notna().any()}
     for column in shown:
+        if column in _IF_ANY and (
+            table[column].isna().all() or (column == "mse_exact" and not table["replicates"].any())
+        ):
+            continue
         if f"{column}_se" in table and not (brief and column in ("bias2", "variance", "test_error")):
             columns[column] = list(map(with_error, table[column], table[f"{column}_se"]))
-        elif column != "note" or table[column].notna().any():
+        else:
             columns[column] = list(map(plain, table[column]))
     if name == "best" and table["on_edge"].any():
         columns["edge"] = ["on edge" if on_edge else "" for on_edge in table["on_edge"]]
@@ -144,7 +163,7 @@ def _with_intervals(table: pd.DataFrame, name: str) -> pd.DataFrame:
         interval=joined("slope_low", "slope_high", "to", "{:.3f}".format),
         fitted=joined("fit_from", "fit_to", "to"),
         expected=joined("expected", "tolerance", "±"),
-        slope=table["slope"].map("{:.3f}".format, na_action="ignore"),
+        **{name: table[name].map("{:.3f}".format, na_action="ignore") for name in ("slope", "slope_exact")},
     )
 
 

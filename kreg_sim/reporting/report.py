@@ -47,7 +47,7 @@ def _context(findings: Findings, most: int) -> dict[str, Any]:
     return {
         "study": findings.study,
         "warnings": findings.warnings,
-        "statements": findings.bound_statements[:_MOST_ROWS],
+        "statements": [*filter(None, [findings.match_statement]), *findings.bound_statements[:_MOST_ROWS]],
         "rates": _table(findings, "rates", most),
         "verdicts": verdict_counts(findings.rates),
         "tables": [

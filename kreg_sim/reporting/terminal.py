@@ -79,12 +79,17 @@ def _print_findings(console: Console, findings: Findings) -> None:
             rates if reasons else rates.drop(columns="why"),
             "\n".join(lines),
         )
+    if statement := findings.match_statement:
+        console.print(f"\n{statement}", style="" if findings.matches_exact else "bold red")
     if statements := findings.bound_statements:
         console.print("\n" + "\n".join(statements[:_MOST_STATEMENTS]))
         if len(statements) > _MOST_STATEMENTS:
             console.print(f"... and {len(statements) - _MOST_STATEMENTS:,} more in the report")
     if findings.warnings:
-        console.print("\n" + "\n".join(f"note: {warning}" for warning in findings.warnings), style="yellow")
+        console.print(
+            "\n" + "\n".join(f"note: {warning}" for warning in findings.warnings if warning != statement),
+            style="yellow",
+        )
 
 
 def show(findings: Findings, folder: Path | None) -> None:
@@ -100,7 +105,7 @@ def plain_text(findings: Findings) -> str:
 
 def _window_points(cell: Cell) -> str:
     """To two digits, which is as far as the estimate is good."""
-    points = points_in_a_window(cell) if cell.has_fixed_tuning else math.nan
+    points = points_in_a_window(cell) if cell.has_fixed_tuning and not cell.computed else math.nan
     return "" if math.isnan(points) else f"{float(f'{points:.2g}') if cell.kernel else points:.10g}"
 
 

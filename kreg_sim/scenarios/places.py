@@ -138,12 +138,23 @@ class PooledStrata:
         return Points(pool[np.minimum(chosen, len(pool) - 1)], counts / len(pool))
 
 
+def shifted_sobol(count: int, p: int, rng: Generator, copies: tuple[int, ...] = ()) -> Floats:
+    """(*copies, count, p): Sobol points whose binary digits are flipped at random. Each is uniform, and together
+    they stay even."""
+    return ((_sobol_digits(count, p) ^ rng.integers(_DIGITS, size=(*copies, 1, p))) + 0.5) / _DIGITS
+
+
+@lru_cache(maxsize=16)
+def _sobol_digits(count: int, p: int) -> Ints:
+    return (even_points(count, p) * _DIGITS).astype(np.int64)
+
+
 @dataclass(frozen=True)
 class Cloud:
-    """Sobol points whose binary digits are flipped at random: each is uniform, and together they stay even."""
+    """Even points in several dimensions, with half of them at the truth's peak if it has one."""
 
     domain: Domain
-    digits: Ints  # (points, p): the Sobol points, as whole numbers
+    count: int
     peak: Peak | None
 
     @property
@@ -151,7 +162,7 @@ class Cloud:
         return self.peak is not None
 
     def draw(self, rng: Generator) -> Points:
-        u: Floats = ((self.digits ^ rng.integers(_DIGITS, size=self.domain.p)) + 0.5) / _DIGITS
+        u = shifted_sobol(self.count, self.domain.p, rng)
         u, weights = self.peak.mix(u) if self.peak else (u, np.full(len(u), 1 / len(u)))
         return Points(self.domain.from_uniform(u, rng), weights)
 
@@ -213,7 +224,7 @@ def _region(domain: Domain, count: int, truth: Function | None) -> Region:
         return PooledCloud(domain, count, domain.draws_for(size), truth, peaked)
     rng = np.random.default_rng(0)
     peak = truth and find_peak(lambda u: truth(domain.from_uniform(u, rng)), domain.p)
-    return Cloud(domain, (even_points(count, domain.p) * _DIGITS).astype(np.int64), peak)
+    return Cloud(domain, count, peak)
 
 
 @lru_cache(maxsize=8)

@@ -14,8 +14,8 @@ from functools import cached_property
 
 import numpy as np
 
+from kreg_sim import jackknife
 from kreg_sim.arrays import Floats
-from kreg_sim.simulation import jackknife
 from kreg_sim.simulation.blocks import Block
 from kreg_sim.simulation.moments import Moments
 from kreg_sim.simulation.outcomes import MEASURE, Measured

@@ -40,11 +40,15 @@ def check_same_experiment(old: Study, new: Study) -> None:
 def extended_blocks(old: Study, old_blocks: list[Block], saved: list[Block], new: Study) -> list[Block]:
     """The old blocks, now with their functions, and new ones for the rest of the new study."""
     cells = {cell.identity() for cell in new.cells}
-    for members in members_of(old, saved):
-        for position in members.positions:
-            if old.cells[position].identity() not in cells:
-                lacking = _difference(old.cells[position], new)
-                raise InputError(f"the study would drop saved cells with {lacking}; keep them, or use a new folder")
+    simulated = {cell.identity() for cell in new.cells if not cell.computed}
+    kept_cells = [old.cells[position] for members in members_of(old, saved) for position in members.positions]
+    for cell in (*kept_cells, *(cell for cell in old.cells if cell.computed)):
+        if cell.identity() not in cells:
+            raise InputError(
+                f"the study would drop saved cells with {_difference(cell, new)}; keep them, or use a new folder"
+            )
+        if not cell.computed and cell.identity() not in simulated:
+            raise InputError("the folder holds replicates and replicates=0 would drop them; use a new folder")
     wanted = {key_of(*cell) for cell in needed(new)}
     kept = [block for block in old_blocks if all(key in wanted for key, _, _ in keys_in(block))]
     return plan_blocks(new, [_with_functions(block, new) for block in kept])

@@ -55,12 +55,18 @@ def keys_in(block: Block) -> Iterator[tuple[tuple[Any, ...], int, int]]:
 def beside_a_rule(study: Study) -> list[int]:
     """Cells with a fixed tuning beside a rule. They are run on the rule's noise too, to pair the two."""
     ruled = {cell.without("tuning") for cell in study.cells if cell.selector}
-    return [i for i, cell in enumerate(study.cells) if ruled and not cell.selector and cell.without("tuning") in ruled]
+    return [
+        i
+        for i, cell in enumerate(study.cells)
+        if ruled and not (cell.selector or cell.computed) and cell.without("tuning") in ruled
+    ]
 
 
 def needed(study: Study) -> list[tuple[Cell, bool]]:
     """Every cell to simulate, and whether its noise is to be drawn in any case."""
-    return [(cell, study.sample_noise) for cell in study.cells] + [(study.cells[i], True) for i in beside_a_rule(study)]
+    return [(cell, study.sample_noise) for cell in study.cells if not cell.computed] + [
+        (study.cells[i], True) for i in beside_a_rule(study)
+    ]
 
 
 def plan_blocks(study: Study, existing: Iterable[Block] = ()) -> list[Block]:
@@ -74,7 +80,7 @@ def plan_blocks(study: Study, existing: Iterable[Block] = ()) -> list[Block]:
         missing, lambda pair: (_shared(pair[0]), pair[1].sigma is None, not pair[0].selector, pair[0].truth)
     )
     for (*kind, truth), positions in alike.items():
-        first = _block_of(study, *missing[positions[0]])
+        first = block_of(study, *missing[positions[0]])
         focused = first.region is not None and first.region.focused
         _, tunings = sharing.setdefault((*kind, truth if focused else None), (first, {}))
         for cell, response in (missing[position] for position in positions):
@@ -86,7 +92,8 @@ def plan_blocks(study: Study, existing: Iterable[Block] = ()) -> list[Block]:
     return blocks
 
 
-def _block_of(study: Study, cell: Cell, response: Response) -> Block:
+def block_of(study: Study, cell: Cell, response: Response) -> Block:
+    """The cell alone."""
     *shared, measures = _shared(cell)
     return Block(*shared, (response,), (cell.tuning,), measures, study.seed, study.queries, study.route)  # type: ignore[call-arg]
 
@@ -110,7 +117,9 @@ def members_of(study: Study, blocks: list[Block], on_a_rules_noise: bool = False
         return members
     homes = {key: (home, r, t) for home, block in zip(members, blocks, strict=True) for key, r, t in keys_in(block)}
     for position in positions:
-        if found := homes.get(key_of(study.cells[position], study.sample_noise or on_a_rules_noise)):
+        if not study.cells[position].computed and (
+            found := homes.get(key_of(study.cells[position], study.sample_noise or on_a_rules_noise))
+        ):
             home, r, t = found
             home.positions.append(position)
             home.responses.append(r)

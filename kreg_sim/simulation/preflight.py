@@ -8,10 +8,10 @@ import numpy as np
 from joblib import cpu_count
 
 from kreg_sim.errors import InputError, one_line
+from kreg_sim.jackknife import GROUPS
 from kreg_sim.simulation.blocks import Block
 from kreg_sim.simulation.draws import replicate_columns
 from kreg_sim.simulation.fitting import Fitter
-from kreg_sim.simulation.jackknife import GROUPS
 from kreg_sim.simulation.parcels import pack
 from kreg_sim.study import Cell, Study
 
@@ -19,7 +19,7 @@ MAX_BYTES = 8 * 2**30
 # Starting workers takes about this long, so less work than twice this stays in one process.
 _START_SECONDS = 1.5
 # Measured: the libraries; what writing the tables and drawing add to them; and what each cell does.
-_LIBRARY_BYTES, _TABLE_BYTES, _DRAWING_BYTES, _CELL_BYTES = 270 * 2**20, 40 * 2**20, 75 * 2**20, 4500
+_LIBRARY_BYTES, _TABLE_BYTES, _DRAWING_BYTES, _CELL_BYTES = 270 * 2**20, 40 * 2**20, 75 * 2**20, 6500
 _TRIALS = 3
 
 
@@ -56,13 +56,15 @@ def estimate(study: Study, blocks: list[Block], in_memory: bool) -> Estimate:
     seconds = sum(block.seconds * (1 if block.exact else study.replicates) for block in blocks)
     tallies = sum(map(tally_bytes, blocks))
     reporting = _TABLE_BYTES + _DRAWING_BYTES * study.figures + _CELL_BYTES * len(study.cells)
-    memory = _LIBRARY_BYTES + max(reporting, *map(_working_bytes, blocks)) + tallies * in_memory
+    memory = _LIBRARY_BYTES + max([reporting, *map(_working_bytes, blocks)]) + tallies * in_memory
     if memory > MAX_BYTES:
         remedy = "give out=, or lower" if in_memory else "lower"
         raise InputError(
             f"the study needs about {memory / 2**30:.0f} GB of memory and the limit is 8; {remedy} n, p or queries"
         )
-    disk = tallies + len(study.cells) * (2000 + 70 * max(len(block.shared_points) for block in blocks))
+    disk = tallies + len(study.cells) * (
+        2000 + 70 * max((block.shared_count for block in blocks), default=study.queries)
+    )
     return Estimate(seconds, processes_for(study, seconds), memory, disk)
 
 

@@ -5,10 +5,10 @@ from functools import cache
 import numpy as np
 
 from kreg_sim.arrays import Floats
+from kreg_sim.jackknife import GROUPS
 from kreg_sim.scenarios.places import Points
 from kreg_sim.simulation.blocks import Block
 from kreg_sim.simulation.fitting import Fitter
-from kreg_sim.simulation.jackknife import GROUPS
 from kreg_sim.simulation.moments import Moments
 from kreg_sim.simulation.outcomes import Measured, Outcomes, at_each_point, over_the_points, spread_within
 from kreg_sim.simulation.sets import set_of, sets_between

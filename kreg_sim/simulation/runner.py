@@ -9,9 +9,9 @@ from typing import Any
 
 import numpy as np
 
+from kreg_sim.jackknife import GROUPS, standard_error
 from kreg_sim.simulation.blocks import Block
 from kreg_sim.simulation.decomposition import Decomposition
-from kreg_sim.simulation.jackknife import GROUPS, standard_error
 from kreg_sim.simulation.planning import Members, members_of
 from kreg_sim.simulation.preflight import processes_for, tally_bytes
 from kreg_sim.simulation.stores import Store

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from kreg_sim.arrays import Floats
-from kreg_sim.simulation.jackknife import GROUPS
+from kreg_sim.jackknife import GROUPS
 from kreg_sim.simulation.moments import Moments
 from kreg_sim.simulation.outcomes import Measured
 from kreg_sim.simulation.sets import set_of

@@ -1,0 +1,162 @@
+"""Exact values for the cells of a study, and whether the simulation matches them."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+from typing import Any, NamedTuple, TypeVar
+
+import numpy as np
+import pandas as pd
+from joblib import Parallel, cpu_count, delayed
+from scipy.special import stdtr
+
+from kreg_sim.arrays import Floats
+from kreg_sim.errors import InputError
+from kreg_sim.jackknife import GROUPS, standard_error, widening
+from kreg_sim.simulation.decomposition import QUANTITIES
+from kreg_sim.simulation.workers import one_thread
+from kreg_sim.study import Cell, Study, grouped
+from kreg_sim.theory.exact.quadrature import NAMES, Exact, Problem, solve
+from kreg_sim.theory.setting import Setting, setting_of
+
+SHOWN = ("bias2", "variance", "mse", "variance_noise")
+COLUMNS = tuple(f"{name}_exact{suffix}" for name in SHOWN for suffix in ("", "_se"))
+FALSE_ALARMS = 1e-3  # the chance that a sound run is said not to match
+_MOST_AT_ONCE = 64
+T = TypeVar("T")
+
+
+def obstacle(cell: Cell) -> str | None:
+    """Why the cell has no exact values, if it has none."""
+    design = cell.design.part
+    if cell.selector or cell.measures:
+        return "a rule or a measure has no formula"
+    if cell.estimator.is_own or cell.method.formula() is None:
+        kernel = f" with kernel {cell.kernel.name}" if cell.kernel and cell.kernel.part.goes_negative else ""
+        return (
+            f"estimator {cell.estimator.name}{kernel} has no formula; nw on a non-negative kernel and uniform knn have"
+        )
+    if design.fixed or design.pooled or np.isnan(design.density(design.typical_points(1, cell.p))).any():
+        return f"design {cell.design.name} is not random with a known density"
+    if not cell.noise.part.known_variance:
+        return f"the variance of noise {cell.noise.name} is not known"
+    if isinstance(cell.at, tuple) and not design.support[0] <= min(cell.at) <= max(cell.at) <= design.support[1]:
+        return "the point is outside the design"
+    return None
+
+
+def setting_for(cell: Cell) -> Setting:
+    return setting_of(cell.true_function, cell.design.part, cell.noise.part, cell.p, cell.at)
+
+
+def solved(problem: Problem) -> Exact | None:
+    with suppress(InputError):  # A user's function may fail where no sample goes.
+        return solve(problem)
+    return None
+
+
+def in_threads(study: Study, function: Callable[[Any], T], items: Sequence[Any]) -> list[T]:
+    """A user's functions may not be safe in threads, so a study that has any takes one."""
+    alone = study.jobs == 1 or len(items) < 2 or any(option.is_own for option in study.options)
+    threads = 1 if alone else min(len(items), study.jobs if study.jobs and study.jobs > 0 else cpu_count(), 8)
+    with one_thread:
+        return list(
+            Parallel(threads, "threading", verbose=0, prefer=None, require=None, batch_size=1)(
+                map(delayed(function), items)
+            )
+        )
+
+
+class Request(NamedTuple):
+    """Cells that one quadrature serves."""
+
+    rows: list[int]
+    problem: Problem
+
+    def of_cells(self, cells: Sequence[Cell], found: Exact) -> dict[str, Floats]:
+        """Each measured quantity, (cells, places, 1 + effects), as jackknife.py has them."""
+        at_n = np.searchsorted(self.problem.ns, [cells[row].n for row in self.rows])
+        at_value = np.searchsorted(self.problem.values, np.array([cells[row].tuning for row in self.rows], float))
+        both = np.concatenate([found.values[None], found.values + found.effects])[..., at_n, at_value]
+        parts = dict(zip(NAMES, both.transpose(1, 3, 2, 0), strict=True))
+        sigma2 = np.array([cells[row].sigma ** 2 for row in self.rows])[:, None, None]
+        noise, floor = sigma2 * parts["noise"], sigma2 * parts["floor"]
+        mse = parts["bias2"] + parts["design"] + noise
+        parts |= {"variance_noise": noise, "variance_design": parts["design"], "variance": noise + parts["design"]}
+        return parts | {"mse": mse, "test_error": floor + mse, "noise_variance": floor}
+
+
+def requests(study: Study, rows: Sequence[int]) -> Iterator[Request]:
+    cells = study.cells
+    for alike in grouped(
+        rows, lambda row: cells[row].without("sigma", "n", "tuning") if cells[row].has_fixed_tuning else None
+    ).values():
+        some = [rows[i] for i in alike]
+        if not (first := cells[some[0]]).is_usable or obstacle(first):
+            continue
+        for part in _rectangles(cells, some):
+            ns, values = (tuple(sorted({getattr(cells[row], key) for row in part})) for key in ("n", "tuning"))
+            sigma2 = min(cells[row].sigma for row in part) ** 2
+            precision = study.precision if any(cells[row].computed for row in part) else None
+            yield Request(part, Problem(setting_for(first), first.method.formula(), ns, values, sigma2, precision))  # type: ignore[arg-type]
+
+
+def _rectangles(cells: Sequence[Cell], rows: list[int]) -> Iterator[list[int]]:
+    """A quadrature takes every pairing of its ns and values, so long lists of either are cut up."""
+    ranks = [np.unique([getattr(cells[row], key) for row in rows], return_inverse=True)[1] for key in ("n", "tuning")]
+    for part in grouped(
+        zip(*ranks, strict=True), lambda pair: (pair[0] // _MOST_AT_ONCE, pair[1] // _MOST_AT_ONCE)
+    ).values():
+        yield [rows[i] for i in part]
+
+
+def exact_values(study: Study) -> tuple[Floats, dict[str, Floats]]:
+    """(cells, QUANTITIES, 1 + GROUPS), NaN where there is no formula; and the columns that describe the windows."""
+    cells = study.cells
+    wanted = list(requests(study, [row for row, cell in enumerate(cells) if study.exact or cell.computed]))
+    estimates = np.full((len(cells), len(QUANTITIES), 1 + GROUPS), np.nan)
+    columns = {name: np.full(len(cells), np.nan) for name in ("noise_variance", "degenerate", "unit")}
+    for request, found in zip(wanted, in_threads(study, solved, [request.problem for request in wanted]), strict=True):
+        if found is None:
+            continue
+        parts = request.of_cells(cells, found)
+        for position, name in enumerate(QUANTITIES):
+            values = parts[name][:, 0]
+            estimates[request.rows, position] = values[:, :1]
+            estimates[request.rows, position, : values.shape[1]] = values
+        for name, column in columns.items():
+            column[request.rows] = parts[name][:, 0, 0]
+    columns["effective_points"] = 1 / columns.pop("unit")
+    return estimates, columns | {"degenerate": columns["degenerate"].clip(0, 1)}
+
+
+def exact_columns(estimates: Floats) -> dict[str, Floats]:
+    shown = [estimates[:, QUANTITIES.index(name)] for name in SHOWN]
+    return dict(
+        zip(COLUMNS, (part for values in shown for part in (values[:, 0], standard_error(values))), strict=True)
+    )
+
+
+def differences(simulated: Floats, exact: Floats) -> pd.DataFrame:
+    """For each cell's mse and variance from noise: how many standard errors lie between the two, and the chance
+    of that many. Each is (cells, QUANTITIES, 1 + GROUPS)."""
+    tables = []
+    for name in ("variance_noise", "mse"):
+        found, true = simulated[:, QUANTITIES.index(name)], exact[:, QUANTITIES.index(name)]
+        effects = found[:, 1:] - found[:, :1]
+        with np.errstate(all="ignore"):
+            # Squared errors are skewed: a run that comes out low has too small a standard error as well.
+            error = (
+                standard_error(found)
+                * np.maximum(true[:, 0] / found[:, 0], 1)
+                / widening(np.count_nonzero(effects, axis=1))
+            )
+            z = (found[:, 0] - true[:, 0]) / np.sqrt(
+                error**2 + standard_error(true) ** 2 + (1e-9 * true[:, 0] + 1e-18) ** 2
+            )
+            # Satterthwaite's degrees of freedom, which are few if a few groups carry the error.
+            freedom = np.nan_to_num((effects**2).sum(axis=1) ** 2 / (effects**4).sum(axis=1) - 1, nan=GROUPS).clip(0.5)
+        table = {"quantity": name, "simulated": found[:, 0], "exact": true[:, 0], "z": z}
+        tables.append(
+            pd.DataFrame(table | {"chance": 2 * stdtr(freedom, -np.abs(z))}).rename_axis("cell").reset_index()
+        )
+    return pd.concat(tables, ignore_index=True).dropna()

@@ -1,0 +1,216 @@
+"""Exact values with their errors: on a line from ever finer rules, and in space from independent sets of points."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property, lru_cache
+from typing import NamedTuple
+
+import numpy as np
+
+from kreg_sim.arrays import Bools, Floats
+from kreg_sim.jackknife import GROUPS, widening
+from kreg_sim.scenarios.places import Domain, Points, domain_of
+from kreg_sim.theory.exact import nodes
+from kreg_sim.theory.exact.formulas import Formula
+from kreg_sim.theory.exact.shells import Shells, in_space, normal_scales, on_a_line, shell_edges
+from kreg_sim.theory.setting import Setting
+
+# As in simulation/outcomes.py; `design` is the variance from the design, and `noise` is for sigma = 1.
+NAMES = ("bias", "bias2", "design", "noise", "unit", "degenerate", "floor")
+_BIAS2, _DESIGN, _NOISE = 1, 2, 3
+_LINE_STEP, _LEAST_SETS, _QUERIES_IN_A_SET = 0.05, 8, 128
+_FLOATS_AT_ONCE = 2**19
+_THINNEST = 1e-12  # as a share of the design's scale: below this, rounding hides the truth's changes
+
+
+class Exact(NamedTuple):
+    values: Floats  # (NAMES, places, ns, tuning's values); an average is one place
+    effects: Floats  # (at most GROUPS, the same): their squares add up to that of the error
+
+
+@dataclass(frozen=True)
+class Problem:
+    setting: Setting
+    formula: Formula
+    ns: tuple[int, ...]  # ascending
+    values: tuple[float, ...]  # ascending
+    sigma2: float  # The work stops once the mse at this noise level is precise.
+    precision: float | None = None
+    rough: bool = False  # A survey has too many cells to wait for them all.
+    at_each_query: bool = False  # of the setting, in place of the average
+
+    @property
+    def is_average(self) -> bool:
+        return not (self.at_each_query or isinstance(self.setting.at, tuple))
+
+    @cached_property
+    def domain(self) -> Domain:
+        return domain_of(self.setting.design, 1, self.setting.p, self.setting.at)
+
+    @cached_property
+    def _spacing(self) -> float:
+        """The side of a cube that would hold all the design, at its greatest density."""
+        design, p = self.setting.design, self.setting.p
+        densest = np.nanmax(
+            design.density(np.concatenate([design.typical_points(64, p), self.setting.queries[:1]])).clip(0, 1e100)
+        )
+        return float(max(densest ** (-1 / p), 1e-3 * design.scale))
+
+    def width(self, value: float, n: float, rarity: float = 1.0) -> float:
+        """Of a window along an axis, or of one that is this rare for holding its points so near."""
+        least, share = self.formula.narrowest(value, n, self.setting.p)
+        return max(
+            least,
+            0.24 * self._spacing * (rarity * share) ** (1 / self.setting.p),
+            _THINNEST * self.setting.design.scale,
+        )
+
+    @property
+    def finest(self) -> float:
+        return self.width(self.values[0], self.ns[-1], rarity=1e-3) / math.sqrt(2)
+
+    @property
+    def layer(self) -> float:
+        """The thinnest in which error can gather, as a probability."""
+        return min(self.width(self.values[0], self.ns[-1]) / self._spacing, 0.05)
+
+    @property
+    def tail(self) -> float:
+        """The same at an end, where a design that thins out has windows of one point."""
+        return self.layer / 2 if self.setting.design.flat else max(min(self.layer / 2, 0.03 / self.ns[-1]), 1e-14)
+
+    def edges(self, step: float) -> Floats:
+        cuts = self.formula.cuts(np.array(self.values))
+        return shell_edges(self.setting.design, self.setting.p, self.finest * math.sqrt(self.setting.p), step, cuts)
+
+    def errors(self, shells: Shells, edges: Floats, queries: Floats) -> Floats:
+        """(NAMES, queries, ns, values)."""
+        ns, values = np.array(self.ns, float), np.array(self.values, float)
+        bias, design, noise, empty = self.formula.errors(shells, edges, self.setting.p, ns, values)
+        floor = np.broadcast_to(self.setting.noise.variance(queries)[:, None, None], bias.shape)
+        return np.stack([bias, bias**2, design, noise, noise / floor, empty, floor])
+
+    def over(self, points: Points, floats_each: int, at_queries: Callable[[Floats], Floats]) -> Floats:
+        """Their average or each of them, from arrays (..., queries, ns, values), some queries at a time."""
+        step = max(1, _FLOATS_AT_ONCE // max(floats_each, len(self.ns) * len(self.values)))
+        pieces = [slice(start, start + step) for start in range(0, len(points.x), step)]
+        if not self.is_average:
+            return np.concatenate([at_queries(points.x[some]) for some in pieces], axis=-3)
+        return sum(np.einsum("q,...qnv->...nv", points.weights[some], at_queries(points.x[some])) for some in pieces)[
+            ..., None, :, :
+        ]  # type: ignore[index]
+
+    def is_precise(self, found: Exact, usual: float) -> bool:
+        """The cells near the best of each n must be, and the rest less so."""
+        mse, effects = (
+            a[..., _BIAS2, :, :, :] + a[..., _DESIGN, :, :, :] + self.sigma2 * a[..., _NOISE, :, :, :] for a in found
+        )
+        near_the_best = mse < 1.5 * np.nanmin(np.nan_to_num(mse, nan=np.inf), axis=-1, keepdims=True)
+        allowed = (self.precision or usual) * np.where(near_the_best, 1, np.inf if self.rough else 4) * np.abs(mse)
+        return self.at_each_query or not (np.sqrt((effects**2).sum(axis=0)) > allowed + 1e-24).any()
+
+
+@lru_cache(maxsize=64)
+def solve(problem: Problem) -> Exact:
+    """The random numbers are fixed, so a problem has one answer whatever the study's seed."""
+    with np.errstate(all="ignore"):
+        return _on_a_line(problem) if problem.setting.p == 1 else _in_space(problem)
+
+
+def _with_allowance(problem: Problem, values: Floats, effects: Floats, allowance: Floats) -> Exact:
+    """For errors that no comparison shows, the rounding of the truth among them."""
+    size = np.abs(problem.setting.truth.function(problem.setting.queries[:64])).max() + 1
+    allowance[_BIAS2] += 2e-15 * size * np.sqrt(np.abs(values[_BIAS2]))
+    return Exact(values, np.concatenate([effects, allowance[None]]))
+
+
+def _on_a_line(problem: Problem) -> Exact:
+    """Each level halves the shells and the panels. Their error falls fourfold, which is taken out."""
+    setting, own = problem.setting, Points(problem.setting.queries, problem.setting.weights)
+    if problem.is_average:
+        panels = nodes.panels_on_a_line(problem.domain, setting.truth.function, problem.layer, problem.tail)
+
+    def at_level(level: int) -> Floats:
+        edges = problem.edges(_LINE_STEP / 2**level)
+        points = nodes.gauss_points(problem.domain, panels, 2**level) if problem.is_average else own
+        return problem.over(points, len(edges), lambda x: problem.errors(on_a_line(setting, x, edges), edges, x))
+
+    first, last, usual = (
+        (3, 7, 1e-4) if isinstance(setting.at, tuple) else (0, 3 + bool(problem.precision) - problem.rough, 1e-3)
+    )
+    coarse = at_level(first)
+    for level in range(first + 1, last + 1):
+        fine = at_level(level)
+        values = fine + (fine - coarse) / 3
+        found = _with_allowance(
+            problem, values, (fine - coarse)[None] / 2, min(usual, problem.precision or 1) / 4 * np.abs(values)
+        )
+        if problem.is_precise(found, usual):
+            break
+        coarse = fine
+    return found
+
+
+def _in_space(problem: Problem) -> Exact:
+    p, at_a_point = problem.setting.p, isinstance(problem.setting.at, tuple)
+    step = (0.05 if at_a_point else 0.3) / (p + 4)
+    edges, scales = problem.edges(step), normal_scales(problem.setting.design, p, problem.finest)
+    most, usual = 256 if problem.precision else 16 if problem.rough else 40, 2e-3 if at_a_point else 1e-2
+    usual *= 2 if problem.rough else 1
+    sets: list[Floats] = []
+    while True:
+        sets += [_one_set(problem, edges, scales, len(sets) + i) for i in range(max(_LEAST_SETS, len(sets) // 2))]
+        values, corrections = np.mean(sets, axis=0)
+        groups = min(len(sets), GROUPS - 1)
+        deviations = np.array([np.sum(np.array(sets[g::groups])[:, 0] - values, axis=0) for g in range(groups)])
+        effects = deviations / len(sets) * math.sqrt(groups / (groups - 1)) * widening(groups)
+        # What the shells' width leaves, and the next term after the correction.
+        allowance = (p * step) ** 2 / 24 * np.abs(values) + 2 * np.abs(
+            corrections * corrections[_NOISE] / values[_NOISE]
+        )
+        found, unseen = _with_allowance(problem, values, effects, allowance), _has_unseen_layer(problem, len(sets))
+        if len(sets) >= most or (problem.is_precise(Exact(values, effects), usual) and not unseen.any()):
+            return found._replace(values=np.where(unseen, np.nan, values))
+
+
+def _one_set(problem: Problem, edges: Floats, scales: Floats, number: int) -> Floats:
+    """An estimate, and the correction that is in it.
+
+    The formulas are not linear in the shells, so sampling those adds a bias, which halves as the points double.
+    Two independent halves show how large it is.
+    """
+    setting, rng = problem.setting, np.random.default_rng([0, number])
+    points, pairs = Points(setting.queries, setting.weights), 2048 if isinstance(setting.at, tuple) else 64
+    if problem.is_average:
+        points = nodes.points_in_space(problem.domain, setting.truth.function, _QUERIES_IN_A_SET, problem.tail, rng)
+        pairs = 32 if setting.design.flat else 128
+
+    def halves_at(x: Floats) -> list[Floats]:
+        return [np.array(in_space(setting, x, edges, scales, pairs, rng)) for _ in range(2)]
+
+    def uncorrected(x: Floats) -> Floats:
+        return problem.errors(Shells(*np.mean(halves_at(x), axis=0)), edges, x)
+
+    def with_correction(x: Floats) -> Floats:
+        one, other = halves_at(x)
+        shells = Shells(*np.concatenate([(one + other) / 2, one, other], axis=1))
+        both, *halves = np.split(problem.errors(shells, edges, np.tile(x, (3, 1))), 3, axis=1)
+        return np.stack([both, both - np.mean(halves, axis=0)])
+
+    # The correction is small, so an average takes it from a few of its queries.
+    floats, one_in = pairs * (len(scales) + 1) * setting.p // 4, 8 if problem.is_average else 1
+    spread = rng.permutation(len(points.x)) % one_in == 0
+    estimate, correction = problem.over(Points(points.x[spread], points.weights[spread]), floats, with_correction)
+    if not spread.all():
+        estimate += problem.over(Points(points.x[~spread], points.weights[~spread]), floats, uncorrected)
+        correction *= one_in
+    return np.stack([estimate + correction, correction])
+
+
+def _has_unseen_layer(problem: Problem, sets: int) -> Bools:
+    """(ns, values): where too few queries come near a jump for its error to show."""
+    if not problem.is_average or problem.setting.truth.smoothness != "jump":
+        return np.zeros((1, 1), bool)
+    widths = np.array([[problem.width(value, n) for value in problem.values] for n in problem.ns])
+    return widths * sets * _QUERIES_IN_A_SET < 8 * problem.setting.design.scale

@@ -1,0 +1,115 @@
+"""The design as a query sees it: cut into shells of distance, each with its mass and three means.
+
+These depend on the truth, the design and the noise, and not on n or the estimator.
+"""
+
+import math
+from functools import lru_cache
+from typing import NamedTuple
+
+import numpy as np
+from numpy.random import Generator
+from scipy.special import expit, ndtr, ndtri
+
+from kreg_sim.arrays import Floats
+from kreg_sim.scenarios.designs import Design
+from kreg_sim.scenarios.places import shifted_sobol
+from kreg_sim.theory.setting import Setting
+
+_TAIL = 1e-15  # The design's mass beyond this quantile is left out.
+
+
+class Shells(NamedTuple):
+    """Arrays are (queries, shells): the integral over the shell, against the design. d is r(X) - r(query)."""
+
+    mass: Floats
+    gap: Floats  # of d
+    square: Floats  # of d^2
+    noise: Floats  # of the variance of unit noise
+
+
+def shell_edges(design: Design, p: int, finest: float, step: float, cuts: Floats) -> Floats:
+    """Even steps up to `finest`, and then growing by the share `step`, to the far side of the design."""
+    low, high = design.from_uniform(np.array([[_TAIL], [1 - _TAIL]])).ravel()
+    farthest = 1.001 * math.sqrt(p) * (high - low)
+    edges = finest * np.sinh(step * np.arange(math.asinh(farthest / finest) / step + 1))
+    return np.union1d(edges, cuts[cuts < farthest])
+
+
+def on_a_line(setting: Setting, queries: Floats, edges: Floats) -> Shells:
+    """A shell is a piece of the line on either side of the query, taken at its middle."""
+    design, (low, high) = setting.design, setting.design.support
+    centre, sums = setting.truth.function(queries)[:, None], np.zeros((4, len(queries), len(edges) - 1))
+    for side, room in ((1, high - queries), (-1, queries - low)):
+        reached = np.minimum(edges, room)
+        widths, x = np.diff(reached), queries + side * (reached[:, 1:] + reached[:, :-1]) / 2
+        inside = widths > 0
+        points, mass, gap, variance = x[inside][:, None], *np.zeros((3, *x.shape))
+        mass[inside] = widths[inside] * design.density(points)
+        if not design.flat:
+            mass = _mended(mass, design, queries + side * reached)
+        gap[inside], variance[inside] = setting.truth.function(points), setting.noise.variance(points)
+        gap -= centre
+        sums += mass, mass * gap, mass * gap**2, mass * variance
+    return _with_unit_mass(sums)
+
+
+def _mended(mass: Floats, design: Design, ends: Floats) -> Floats:
+    """Where a piece holds much of a tail, its middle says little of its density, and the quantiles say more."""
+    below = np.interp(ends, *_distribution(design))
+    between = np.abs(np.diff(below))
+    return np.where(
+        between > 0.05 * np.minimum(below, 1 - below)[:, 1:] + 1e3 * _TAIL, between, np.nan_to_num(mass, posinf=0)
+    )
+
+
+@lru_cache(maxsize=8)
+def _distribution(design: Design) -> tuple[Floats, Floats]:
+    probabilities = expit(np.linspace(math.log(_TAIL), -math.log(_TAIL), 2**15))
+    return design.from_uniform(probabilities[:, None])[:, 0], probabilities
+
+
+def normal_scales(design: Design, p: int, finest: float) -> Floats:
+    """Of the normals that `in_space` draws from. Their distances overlap, which needs closer scales as p grows."""
+    widest, ratio = 0.3 * design.scale, math.exp(1.4 / math.sqrt(p))
+    finest = min(finest, widest)
+    return np.geomspace(finest, widest, 1 + math.ceil(math.log(widest / finest, ratio)))
+
+
+def in_space(setting: Setting, queries: Floats, edges: Floats, scales: Floats, pairs: int, rng: Generator) -> Shells:
+    """By importance sampling: from normals about each query, cut to the support, and from the design itself.
+
+    Points come in opposite pairs, which cancels the truth's slope from d as it does in the integral.
+    """
+    design, (count, p), (low, high) = setting.design, queries.shape, setting.design.support
+    u = shifted_sobol(pairs, p, rng, (count, len(scales) + 1))
+    u = np.concatenate([u, 1 - u], axis=2)
+    centre, spread = queries[:, None, None], scales[:, None, None]
+    below = ndtr((low - centre) / spread)
+    kept = ndtr((high - centre) / spread) - below
+    offsets = np.empty(u.shape)
+    offsets[:, 1:] = spread * ndtri(below + kept * u[:, 1:])
+    offsets[:, 0] = design.from_uniform(u[:, 0].reshape(-1, p)).reshape(count, -1, p) - queries[:, None]
+    x = np.clip(offsets + centre, np.nextafter(low, high), np.nextafter(high, low)).reshape(-1, p)
+    squares = np.einsum("qsip,qsip->qsi", offsets, offsets).reshape(count, -1)
+
+    density = design.density(x).reshape(count, -1)
+    log_constants = np.log(math.sqrt(2 * math.pi) * spread * kept).sum(axis=(2, 3))
+    drawn_with = density.copy()  # the sum of the densities that could have given the point
+    for scale, log_constant in zip(scales, log_constants.T, strict=True):
+        drawn_with += np.exp(np.clip(squares * (-0.5 / scale**2) - log_constant[:, None], -600, 600))
+    mass = density / (2 * pairs * drawn_with)
+
+    gap = setting.truth.function(x).reshape(count, -1) - setting.truth.function(queries)[:, None]
+    shells = len(edges) - 1
+    bins = (np.searchsorted(edges[1:-1] ** 2, squares) + shells * np.arange(count)[:, None]).ravel()
+    parts = mass, mass * gap, mass * gap**2, mass * setting.noise.variance(x).reshape(count, -1)
+    sums = [np.bincount(bins, part.ravel(), count * shells).reshape(count, shells) for part in parts]
+    return _with_unit_mass(np.array(sums))
+
+
+def _with_unit_mass(sums: Floats) -> Shells:
+    """The error of the total is put on the outer shells, which made it."""
+    within = np.cumsum(sums[0], axis=1)
+    total = within[:, -1:]
+    return Shells(*(sums * (1 + np.maximum(1 / total - 1, -0.5) * (2 * within - sums[0]) / total)))
