@@ -18,7 +18,8 @@ RESULTS = Path("results")
 _EXAMPLE = """example:
   kreg-sim run truth=sine,doppler n=200,1000 'bandwidth=geomspace(0.01,0.5,25)' replicates=200
 
-exit status: 0 done; 1 a declared check disagrees, a cell failed or the run was cut short; 2 bad input"""
+exit status: 0 done; 1 a check disagrees, a cell failed, exact values do not match, or the run was cut short;
+2 bad input"""
 
 
 class _Parser(argparse.ArgumentParser):

@@ -197,13 +197,16 @@ class Folder:
         self.write_csv_files(findings)  # First, since it makes the surveys.
         measurements = replace(findings.measurements, surveys=findings.surveys.table())
         for name in (*_MEASURED, *_PREDICTED):
-            with replacing(self.data / f"{name}.parquet") as path:
-                getattr(measurements, name).to_parquet(path, index=False, write_page_checksum=True)
+            self.write_table(name, getattr(measurements, name))
         with replacing(self.data / "estimates.npz") as path, path.open("wb") as file:
             np.savez_compressed(
                 file, estimates=measurements.estimates, paired_mse=measurements.paired_mse, exact=measurements.exact
             )
         return self._write_pointwise(findings)
+
+    def write_table(self, name: str, table: pd.DataFrame) -> None:
+        with replacing(self.data / f"{name}.parquet") as path:
+            table.to_parquet(path, index=False, write_page_checksum=True)
 
     def write_csv_files(self, findings: Findings) -> None:
         readable = {name: getattr(findings, name) for name in (*DERIVED, "failures", "skipped")}

@@ -122,6 +122,8 @@ class Result(Findings):
 
         started, about = time.perf_counter(), folder.read_about()
         about["figures"] = write_report(self, folder.ledger)
+        if self.folder == folder.path and not folder.is_of_format_1:  # Figures may have made more.
+            folder.write_table("surveys", self.surveys.table())
         about.setdefault("seconds", {})["report"] = round(time.perf_counter() - started, 3)
         folder.write_about(about)
 

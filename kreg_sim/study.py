@@ -23,6 +23,7 @@ GROUPS = ("truth", "design", "noise", "estimator", "kernel", "measure")
 # The columns that name a cell, in order; and the keys that a grid of a study can set.
 KEYS = ("truth", "design", "noise", "sigma", "n", "p", "estimator", "kernel", *TUNINGS, "selector", "at")
 SWEPT = (*GROUPS, "sigma", "n", "p", *TUNINGS, "at")
+MAX_SIMULATED_N = 10**7
 T = TypeVar("T")
 
 
@@ -163,6 +164,10 @@ class Cell(NamedTuple):
     @property
     def has_fixed_tuning(self) -> bool:
         return isinstance(self.tuning, float | int)
+
+    def for_a_trial(self) -> "Cell":
+        """A computed cell draws no sample, and its n may be far too large to."""
+        return self._replace(n=min(self.n, 1000)) if self.computed else self
 
     def without(self, *fields: str) -> tuple[Any, ...]:
         """Its other values: equal for cells that differ in these fields alone."""

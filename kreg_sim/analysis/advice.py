@@ -13,7 +13,7 @@ from kreg_sim.arrays import Bools, Floats
 from kreg_sim.study import Cell
 
 # Stricter than a verdict, so that the run which follows the advice has room for its own error.
-_SHARE_OF_THE_TOLERANCE, _FULL_WINDOW, _MOST_EMPTY, _SPAN = 0.6, 20, 2e-4, 1.95
+_SHARE_OF_THE_TOLERANCE, _FULL_WINDOW, _MOST_EMPTY, _ROUGH = 0.6, 20, 2e-4, 0.06
 
 
 class Advice(NamedTuple):
@@ -48,7 +48,9 @@ def _is_full(survey: Survey) -> Bools:
 
 
 def _line(survey: Survey, quantity: str) -> Floats:
-    return survey.lines["bias2" if quantity == "bias2" else "noise"]
+    """NaN where the quadrature is too rough for a slope."""
+    name = "bias2" if quantity == "bias2" else "noise"
+    return np.where(survey.lines[f"{name}_se"] < _ROUGH * survey.lines[name], survey.lines[name], np.nan)
 
 
 def _grid(cell: Cell, low: float, high: float, count: int) -> str:
@@ -57,12 +59,15 @@ def _grid(cell: Cell, low: float, high: float, count: int) -> str:
 
 
 def _along_the_tuning(quantity: str, cell: Cell, claim: Claim, survey: Survey) -> Advice | None:
-    steps = max(2, math.ceil(math.log(_SPAN) / math.log(survey.values[-2] / survey.values[-3])))
+    span = 7.9 if survey.whole else 1.95
+    steps = math.ceil(math.log(span) / math.log(survey.values[-2] / survey.values[-3]))
     for n, y, is_full in zip(survey.ns, _line(survey, quantity), _is_full(survey), strict=True):
         runs = sliding_window_view(_steps_agree(survey.values, y, is_full, claim), steps).all(axis=1)
         if n >= 100 and runs.any():
             first = np.flatnonzero(runs)[0]
-            return Advice(n, f"n={number(n)} {_grid(cell, survey.values[first], survey.values[first + steps], 5)} replicates=0")
+            return Advice(
+                n, f"n={number(n)} {_grid(cell, survey.values[first], survey.values[first + steps], 5)} replicates=0"
+            )
     return None
 
 

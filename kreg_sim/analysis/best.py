@@ -69,7 +69,16 @@ def _edges(cell: Cell, values: Floats, points: Floats, is_lowest: Bools) -> tupl
 
 
 def best_table(cells: Sequence[Cell], summary: pd.DataFrame, laws: pd.DataFrame, bests: Sequence[Best]) -> pd.DataFrame:
-    quantities = ("bias2", "variance", "mse", "test_error", "mse_exact", *measure_columns(cells))
+    quantities = (
+        "bias2",
+        "variance",
+        "mse",
+        "test_error",
+        "bias2_exact",
+        "variance_exact",
+        "mse_exact",
+        *measure_columns(cells),
+    )
     measured = [name + suffix for name in quantities for suffix in ("", "_se")]
     positions = [best.position for best in bests]
     table = summary.loc[positions, [*key_columns(summary), *measured, "degenerate", "effective_points", "replicates"]]

@@ -16,9 +16,11 @@ from kreg_sim.study import Cell, describe, grouped
 _METHOD_KEYS = ("estimator", "kernel", "selector")
 # With more methods than this, each is compared with the winner alone.
 _ALL_PAIRS = 10
+# Paired differences are so precise that two forms of one method would have a winner. Within this share, they tie.
+_ALIKE = 0.002
 _COMPARISON = (
     "method", "other", "mse", "other_mse", "difference", "difference_se", "ratio", "ratio_se", "winner", "on_edge",
-    "note",
+    "note", "variance", "other_variance", "variance_difference", "variance_difference_se",
 )  # fmt: skip
 _SELECTION = (
     "chosen", "chosen_low", "chosen_high", "at_limit", "mse", "mse_se", "best_fixed", "best_fixed_mse", "loss",
@@ -73,7 +75,7 @@ def _table(labels: list[dict[str, Any]], rows: list[dict[str, Any]], columns: Se
 
 def comparison_table(cells: Sequence[Cell], measurements: Measurements, bests: Sequence[Best]) -> pd.DataFrame:
     cells, positions = [cells[best.position] for best in bests], [best.position for best in bests]
-    mse = measurements.of("mse")[positions]
+    mse, variance = (measurements.of(name)[positions] for name in ("mse", "variance"))
     names, labels, rows = method_names(cells), [], []
     for group in grouped(cells, lambda cell: cell.without("estimator", "kernel", "tuning")).values():
         ranked = sorted(group, key=lambda i: np.nan_to_num(mse[i, 0], nan=np.inf))
@@ -81,9 +83,10 @@ def comparison_table(cells: Sequence[Cell], measurements: Measurements, bests: S
             # The first pair names the best of all, which any method that is not yet tuned might overturn.
             untuned = [names[k] for k in (ranked if [i, j] == ranked[:2] else (i, j)) if bests[k].on_edge]
             difference = mse[i] - mse[j]
-            is_clear = difference[0] + margin(difference) < -1e-9 * mse[j, 0]
+            is_clear = difference[0] + margin(difference) < 0 and difference[0] < -_ALIKE * mse[j, 0]
             row = {"method": names[i], "other": names[j], "mse": mse[i, 0], "other_mse": mse[j, 0]}
-            row |= _paired(mse[i], mse[j])
+            row |= _paired(mse[i], mse[j]) | {"variance": variance[i, 0], "other_variance": variance[j, 0]}
+            row |= {f"variance_{name}": value for name, value in _paired(variance[i], variance[j]).items()}
             row |= {"winner": names[i] if is_clear and not untuned else None, "on_edge": bool(untuned)}
             row["note"] = f"no winner: widen the grid of {' and '.join(untuned)}" if untuned else None
             labels.append(labels_without(cells[i], _METHOD_KEYS))

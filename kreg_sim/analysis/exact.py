@@ -21,6 +21,7 @@ from kreg_sim.theory.setting import Setting, setting_of
 SHOWN = ("bias2", "variance", "mse", "variance_noise")
 COLUMNS = tuple(f"{name}_exact{suffix}" for name in SHOWN for suffix in ("", "_se"))
 FALSE_ALARMS = 1e-3  # the chance that a sound run is said not to match
+NEGLIGIBLE = 0.01  # a relative difference that raises no alarm, however sure it is
 _MOST_AT_ONCE = 64
 T = TypeVar("T")
 
@@ -96,8 +97,9 @@ def requests(study: Study, rows: Sequence[int]) -> Iterator[Request]:
         for part in _rectangles(cells, some):
             ns, values = (tuple(sorted({getattr(cells[row], key) for row in part})) for key in ("n", "tuning"))
             sigma2 = min(cells[row].sigma for row in part) ** 2
-            precision = study.precision if any(cells[row].computed for row in part) else None
-            yield Request(part, Problem(setting_for(first), first.method.formula(), ns, values, sigma2, precision))  # type: ignore[arg-type]
+            computed = any(cells[row].computed for row in part)
+            wanted = (study.precision, False) if computed else (None, first.p > 1 and not isinstance(first.at, tuple))
+            yield Request(part, Problem(setting_for(first), first.method.formula(), ns, values, sigma2, *wanted))  # type: ignore[arg-type]
 
 
 def _rectangles(cells: Sequence[Cell], rows: list[int]) -> Iterator[list[int]]:

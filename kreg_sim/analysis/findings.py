@@ -71,7 +71,8 @@ class Findings:
         table = exact.differences(self.measured.estimates, self.measured.exact)
         compared = (self.cell_table["replicates"] > 0) & self.cell_table["tail_risk"].isna()
         table = table[compared[table["cell"]].to_numpy()]
-        return table.assign(mismatch=table["chance"] * len(table) < exact.FALSE_ALARMS)
+        matters = (table["simulated"] - table["exact"]).abs() > exact.NEGLIGIBLE * table["exact"]
+        return table.assign(mismatch=matters & (table["chance"] * len(table) < exact.FALSE_ALARMS))
 
     @property
     def matches_exact(self) -> bool:

@@ -112,7 +112,8 @@ def _with_an_optimum(cells: Sequence[Cell], groups: list[list[int]], key: str) -
 def _along_n(cells: Sequence[Cell], positions: list[int], retuned: bool) -> list[list[int]]:
     def rest(position: int) -> object:
         cell = cells[position]
-        return (cell.without("n", "tuning"), cell.selector) if retuned else cell.identity().without("n")
+        others = (cell.without("n", "tuning"), cell.selector) if retuned else cell.identity().without("n")
+        return others, cell.computed  # Exact points would hide what the simulated ones say.
 
     groups = grouped(positions, rest).values()
     return [sorted((positions[i] for i in group), key=lambda position: cells[position].n) for group in groups]

@@ -20,7 +20,7 @@ from kreg_sim.theory.exact.quadrature import NAMES, Problem
 
 LARGEST_N = 10**18
 _SMALL_NS = (10, 30, 100, 300)
-_LINES = ("bias2", "design", "noise", "points", "degenerate", "square_se", "noise_se")
+_LINES = ("bias2", "design", "noise", "points", "degenerate", "square_se", "noise_se", "bias2_se")
 
 
 class LearningCurve(NamedTuple):
@@ -114,6 +114,6 @@ def _surveyed(cell: Cell, largest: int) -> pd.DataFrame | None:
     )
     lines["points"] = 1 / lines["unit"]
     lines["square_se"] = np.linalg.norm(effects["bias2"] + effects["design"], axis=0)
-    lines["noise_se"] = np.linalg.norm(effects["noise"], axis=0)
+    lines |= {f"{name}_se": np.linalg.norm(effects[name], axis=0) for name in ("noise", "bias2")}
     grid = {"n": np.repeat(np.array(ns, float), len(values)), "value": np.tile(values, len(ns))}
     return pd.DataFrame(grid | {name: lines[name].ravel() for name in _LINES})

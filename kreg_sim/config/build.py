@@ -19,9 +19,9 @@ from kreg_sim.config.own_code import Loader
 from kreg_sim.errors import InputError, require
 from kreg_sim.methods import TUNINGS
 from kreg_sim.simulation.planning import draws_noise
-from kreg_sim.study import GROUPS, Cell, Study
+from kreg_sim.study import GROUPS, MAX_SIMULATED_N, Cell, Study
 
-MAX_N, MAX_P, MAX_QUERIES, MAX_REPLICATES = 10**7, 100, 20_000, 10**8
+MAX_P, MAX_QUERIES, MAX_REPLICATES = 100, 20_000, 10**8
 _OF_ESTIMATORS = ("kernel", *TUNINGS)
 Convert = Callable[[str, Any], Any]
 
@@ -93,9 +93,10 @@ def expand(
         sweeps, entry = _sweeps(grid, resolver)
         as_written.append(entry | ({"replicates": 0} if "computed" in grid.values else {}))
         computed = "computed" in grid.values or settings["replicates"] == 0
-        if not computed and (n := max(sweeps["n"])) > MAX_N:
+        if not computed and (n := max(sweeps["n"])) > MAX_SIMULATED_N:
             raise InputError(
-                f"n must be at most {MAX_N:,} to simulate, got {n:,}; replicates=0 computes exact values up to n=1e18"
+                f"n must be at most {MAX_SIMULATED_N:,} to simulate, got {n:,}; "
+                "replicates=0 computes exact values up to n=1e18"
             )
         for cell in cells_of(sweeps, computed, room=values.MAX_CELLS - len(cells)):
             cells.setdefault(cell.identity(), cell)

@@ -26,7 +26,7 @@ _SHOWN = {
         "reason",
         "advice",
     ],
-    "comparisons": ["method", "other", "mse", "other_mse", "difference", "winner", "note"],
+    "comparisons": ["method", "other", "mse", "other_mse", "difference", "variance_difference", "winner", "note"],
     "selection": ["chosen", "chosen_low", "chosen_high", "best_fixed", "mse", "loss", "ratio"],
     "required_n": ["method", "target_mse", "required_n", "interval", "source", "note"],
     "failures": ["cell", "replicate", "message"],

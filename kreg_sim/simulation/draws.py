@@ -10,7 +10,7 @@ from numpy.random.bit_generator import ISpawnableSeedSequence
 
 from kreg_sim.arrays import Floats
 from kreg_sim.errors import require
-from kreg_sim.study import Cell
+from kreg_sim.study import MAX_SIMULATED_N, Cell
 
 DESIGN, NOISE, FRESH_NOISE, ESTIMATOR = range(4)
 
@@ -51,6 +51,7 @@ def _generator(key: bytes) -> Generator:
 def replicate_columns(cell: Cell, seed: int, replicate: int) -> dict[str, Floats]:
     """x1..xp, the truth, and y, as a cell that draws its noise sees them."""
     require(replicate >= 0, "replicate", "at least 0", replicate)
+    require(cell.n <= MAX_SIMULATED_N, "n", f"at most {MAX_SIMULATED_N:,} to draw a sample", cell.n)
     streams = Streams(seed, cell.n, cell.p)
     x = cell.design.part.draw(streams.generator(replicate, DESIGN), cell.n, cell.p)
     truth = cell.true_function.function(x)

@@ -47,7 +47,7 @@ def _rng() -> np.random.Generator:
 
 
 def _distinct_settings(study: Study) -> list[Cell]:
-    own = (cell for cell in study.cells if any(option.is_own for option in cell.options))
+    own = (cell.for_a_trial() for cell in study.cells if any(option.is_own for option in cell.options))
     return list(
         {cell.without("sigma", "at", *([] if cell.estimator.is_own else ["tuning"])): cell for cell in own}.values()
     )

@@ -72,7 +72,7 @@ def try_own_functions(study: Study, blocks: list[Block]) -> None:
     """Refuse a function that fails on the first draws. One that fails only later fails its cells instead."""
     for block in blocks:
         block.targets()
-    drawn = {(c.truth, c.design, c.noise, c.p): c for c in study.cells if _may_fail(c)}
+    drawn = {(c.truth, c.design, c.noise, c.p): c.for_a_trial() for c in study.cells if _may_fail(c)}
     for cell in drawn.values():
         _refuse_if_all_fail(partial(_try_drawing, cell, study.seed, replicate) for replicate in range(_TRIALS))
     fitted: dict[object, list[Block]] = {}

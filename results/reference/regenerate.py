@@ -12,7 +12,7 @@ SHOWN = {
     "bias_rates": (["rates"], ["rates"]),
     "variance_rates": (["collapse"], ["rates"]),
     "kernel_choice": (["methods"], ["best"]),
-    "curse": (["dimension"], ["best"]),
+    "curse": (["dimension", "whole_curves", "curve_slopes", "variance_dimension"], ["best"]),
     "additive_vs_kernel": (["winners"], ["comparisons"]),
     "sample_size": (["required_n"], ["required_n"]),
     "bandwidth_selection": (["criterion_curves"], ["selection"]),

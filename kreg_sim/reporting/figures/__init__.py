@@ -4,11 +4,11 @@ from collections.abc import Iterator
 
 from kreg_sim.analysis.findings import Findings
 from kreg_sim.errors import InputError, require, unknown
-from kreg_sim.reporting.figures import optima, selection, sweeps
+from kreg_sim.reporting.figures import dimension, optima, selection, sweeps
 from kreg_sim.reporting.figures.canvas import Sheet
 from kreg_sim.reporting.figures.facets import Pages
 
-KINDS = sweeps.KINDS | optima.KINDS | selection.KINDS
+KINDS = sweeps.KINDS | optima.KINDS | dimension.KINDS | selection.KINDS
 
 
 def suitable(findings: Findings) -> Iterator[tuple[str, Pages]]:
@@ -18,12 +18,20 @@ def suitable(findings: Findings) -> Iterator[tuple[str, Pages]]:
     if best["selector"].notna().any():
         first += selection.KINDS
     if compares and best["p"].nunique() > 1:
-        first += ["winners", "required_n", "dimension", "dimension_split", "learning_curves", "windows"]
+        first += [
+            "winners",
+            "required_n",
+            "dimension",
+            *dimension.KINDS,
+            "dimension_split",
+            "learning_curves",
+            "windows",
+        ]
     quantities = {check.quantity for check in findings.study.checks}
     if "best_mse" in quantities:
         first += ["best_bandwidth", "learning_curves"]
     elif quantities:
-        first += ["rates", "collapse"]
+        first += ["rates", "variance_dimension", "collapse"]
     for name in dict.fromkeys([*first, *KINDS]):
         if (pages := Pages(KINDS[name], findings)).count:
             yield name, pages

@@ -16,7 +16,7 @@ from matplotlib.axis import Axis
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.text import Annotation
-from matplotlib.ticker import FixedLocator, FuncFormatter, Locator, NullLocator
+from matplotlib.ticker import FixedLocator, FuncFormatter, Locator, MaxNLocator, NullLocator
 from numpy.typing import ArrayLike
 from PIL import Image
 
@@ -38,6 +38,7 @@ _LEVELS = (
     ("#CC79A7", "D", (0, (1, 1))),
     ("#56B4E9", "v", (0, (8, 2))),
     ("#706000", "X", (0, (3, 1, 1, 1, 1, 1))),
+    ("#555555", "P", (0, (2, 2))),
 )
 MOST_LEVELS = len(_LEVELS)
 AXIS_LABELS = {"bandwidth": "bandwidth $h$", "n": "sample size $n$", "p": "dimension $p$"}
@@ -81,6 +82,7 @@ class Sheet(Figure):
     """A figure that knows the numbers it shows, and shows itself in a notebook without pyplot."""
 
     records: list[tuple[Axes, pd.DataFrame]]
+    end_labels: list[Annotation]
 
     def numbers(self) -> pd.DataFrame:
         """Every plotted value: panel, series, x, y, and se or z where there is one."""
@@ -152,6 +154,44 @@ class Panel:
             self.legend.setdefault(name, line)
         return line
 
+    def measured(self, rows: pd.DataFrame, x: str, name: str, style: Style) -> None:
+        """A column with its error. Where it has exact values beside it, those are the line and it is the points."""
+        has_line = self.exact(rows, x, name, style)
+        changes = {"linestyle": "none", "markevery": max(1, len(rows) // 30)} if has_line else {}
+        self.curve(rows[x], rows[name], style, rows[f"{name}_se"], **changes)
+
+    def exact(self, rows: pd.DataFrame, x: str, name: str, style: Style) -> bool:
+        """Draws them under simulated values, and says whether there are any."""
+        column = f"{name}_exact"
+        if column not in rows or rows[column].isna().any() or not rows["replicates"].any():
+            return False
+        self.curve(
+            rows[x], rows[column], style, marker="", label=None, series=f"{style['label']}, exact", linewidth=1.3
+        )
+        self.explain("lines: exact; points: simulated", marker="o")
+        return True
+
+    def explain(self, meaning: str, **style: Any) -> None:
+        """An entry of the legend that holds for lines of every colour."""
+        usual: Style = {"color": GREY, "linewidth": 1.3}
+        self.legend.setdefault(meaning, Line2D([], [], **usual | style))
+
+    def label_end(self, x: ArrayLike, y: ArrayLike, style: Style) -> None:
+        """Names a line at its right end, in place of the legend."""
+        if len(shown := np.flatnonzero(np.isfinite(y))):
+            end = np.asarray(x)[shown[-1]], np.asarray(y)[shown[-1]]
+            self.sheet.end_labels.append(
+                self.ax.annotate(
+                    style["label"],
+                    end,
+                    (5, 0),
+                    textcoords="offset points",
+                    color=style["color"],
+                    va="center",
+                    fontsize=10,
+                )
+            )
+
     def rule(self, style: Style, x: float | None = None, y: float | None = None, **changes: Any) -> None:
         """A vertical line at x, or a horizontal one at y."""
         style = style | changes
@@ -167,6 +207,8 @@ class Panel:
         for name in log:
             self.ax.set(**{f"{name}scale": "log"})
             _plain_log_ticks(getattr(self.ax, f"{name}axis"))
+        if ticks is not None and "x" not in log:
+            self.ax.xaxis.set_major_locator(MaxNLocator(integer=True, steps=[1, 2, 5, 10]))
         if ticks is not None and len(marks := np.unique(ticks)) <= (6 if np.max(ticks) >= 1000 else 10):
             places = np.log(marks) if "x" in log else marks
             if len(marks) == 1 or np.diff(places).min() > np.ptp(places) * 0.027 * len(f"{marks[-1]:g}"):
@@ -221,6 +263,22 @@ def _is_reference(artist: object) -> bool:
     return isinstance(artist, Line2D) and artist.get_color() in (INK, GREY) and artist.get_linewidth() < 1.4
 
 
+def _part_labels(labels: list[Annotation], points: float) -> None:
+    """Move labels that would overlap apart, on axes about this many points high."""
+    if not labels or (ax := labels[0].axes) is None:
+        return
+    ax.autoscale_view()
+    heights = (
+        np.array([ax.transAxes.inverted().transform(ax.transData.transform(label.xy))[1] for label in labels]) * points
+    )
+    order, gap = np.argsort(heights), 12.0 * np.arange(len(labels))
+    # The mean of pushing all up and pushing all down.
+    free = heights[order] - gap
+    parted = (np.maximum.accumulate(free) + np.minimum.accumulate(free[::-1])[::-1]) / 2 + gap
+    for position, height in zip(order, parted, strict=True):
+        labels[position].xyann = (5, height - heights[position])
+
+
 def wrapped(text: str, inches: float, points: float) -> str:
     """Broken at spaces, but not at no-break spaces, and cut short after three lines."""
     return textwrap.fill(
@@ -236,7 +294,7 @@ def sheet_of(title: str, subtitle: str, count: int, columns: int | None = None, 
     width, height = {1: 8.0, 2: 10.5, 3: 12.5}.get(columns, 15.0), 1.3 + rows * (3.9 if rows == 1 else 3.2)
     with theme():
         sheet = Sheet(figsize=(width, height), layout="constrained")
-        sheet.records = []
+        sheet.records, sheet.end_labels = [], []
         subtitle = wrapped(subtitle, width, 10.5)
         # Blank lines under the title hold the subtitle's place in the layout.
         blank = "\n" * len(subtitle.splitlines())
@@ -249,6 +307,8 @@ def sheet_of(title: str, subtitle: str, count: int, columns: int | None = None, 
         for spare in grid[count:]:
             spare.remove()
         yield [Panel(ax, sheet, legend) for ax in grid[:count]]
+        for ax in grid[:count]:
+            _part_labels([label for label in sheet.end_labels if label.axes is ax], (height - 1.9) / rows * 72)
         if legend:
             # Reference lines, which are thin and colourless, come last.
             legend = dict(sorted(legend.items(), key=lambda entry: _is_reference(entry[1])))

@@ -3,7 +3,6 @@
 import numpy as np
 import pandas as pd
 import seaborn as sns
-from matplotlib.lines import Line2D
 
 from kreg_sim.analysis.findings import Findings
 from kreg_sim.reporting.figures.canvas import (
@@ -37,7 +36,7 @@ _HOLLOW = {"linestyle": "none", "markerfacecolor": "white", "markersize": 7, "ma
 def _mark(panel: Panel, rows: pd.DataFrame, x: str, y: str, style: dict[str, object], meaning: str) -> None:
     if len(rows):
         panel.curve(rows[x], rows[y], style | _HOLLOW, label=None, series=f"{style['label']}, {meaning}")
-        panel.legend.setdefault(meaning, Line2D([], [], color=GREY, marker="o", **_HOLLOW))  # type: ignore[arg-type]
+        panel.explain(meaning, marker="o", **_HOLLOW)
 
 
 def draw_best(panel: Panel, rows: pd.DataFrame, x: str, y: str, ylabel: str, theory: str | None = None) -> None:
@@ -66,12 +65,12 @@ def draw_split(panel: Panel, rows: pd.DataFrame, findings: Findings, log: str = 
     rows = rows.sort_values("p")
     panel.axes("p", "squared error", log=log, ticks=rows["p"])
     for name, style in (("bias2", BIAS), ("variance", VARIANCE), ("mse", MSE)):
-        panel.curve(rows["p"], rows[name], style, rows[f"{name}_se"])
+        panel.measured(rows, "p", name, style)
 
 
 def _required_rows(findings: Findings) -> pd.DataFrame:
     rows = findings.required_n
-    rows = varying(rows[rows["required_n"] < 1e15], "p") if len(rows) else rows
+    rows = varying(rows[rows["required_n"] < 1e19], "p") if len(rows) else rows
     return with_levels(rows, METHOD, rows["method"].tolist())
 
 
@@ -79,9 +78,9 @@ def _draw_required(panel: Panel, rows: pd.DataFrame, findings: Findings) -> None
     panel.axes("p", f"$n$ needed for mse = {findings.study.target_mse:g}", log="y", ticks=rows["p"])
     for line, style in levels(rows, "p"):
         panel.curve(line["p"], line["required_n"], style)
-        panel.ax.fill_between(
-            line["p"], line["required_n_low"], line["required_n_high"], color=style["color"], alpha=0.2, linewidth=0
-        )
+        low, high = line["required_n_low"], line["required_n_high"]
+        panel.ax.fill_between(line["p"], low, high, color=style["color"], alpha=0.2, linewidth=0)
+    panel.explain("95% interval", alpha=0.3, linewidth=9)
     for line, style in levels(rows, "p"):
         _mark(panel, line[line["extrapolated"]], "p", "required_n", style, "extrapolated beyond the n simulated")
 
@@ -179,8 +178,8 @@ KINDS = {
     ),
     "required_n": Kind(
         "The sample size needed, against dimension",
-        "A method whose error does not fall to the target is left out. Bands are 95% intervals; beyond the n "
-        "simulated they allow for the slope's drift, and are left out where no law guides it.",
+        "Solved on the exact learning curve where there is one. A method whose error does not fall to the target is "
+        "left out. Bands are 95% intervals.",
         _required_rows,
         ("p",),
         _draw_required,

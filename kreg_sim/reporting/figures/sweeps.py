@@ -82,7 +82,7 @@ def draw_tradeoff(panel: Panel, rows: pd.DataFrame, findings: Findings) -> None:
         panel.rule(FLOOR, y=floor, zorder=1)
     parts = {"bias2": BIAS, "variance": VARIANCE, "mse": MSE, "test_error": TEST_ERROR}
     for name, style in parts.items():
-        panel.curve(rows["value"], rows[name], style, rows[f"{name}_se"])
+        panel.measured(rows, "value", name, style)
     if rows["mse"].notna().any():
         least = rows.iloc[int(np.nanargmin(rows["mse"]))]
         panel.curve(least["value"], least["mse"], BEST, label="least mse")
@@ -97,6 +97,7 @@ def draw_rates(panel: Panel, rows: pd.DataFrame, findings: Findings) -> None:
             notes.append((_draw_fitted_slope(panel, rates.iloc[0], style), style["color"]))
         prefix = quantity.removesuffix("_noise")
         panel.curve(x, rows[quantity], style, rows[f"{quantity}_se"], linestyle="none", markevery=max(1, len(x) // 30))
+        panel.exact(rows, "value", quantity, style)
         panel.curve(x, rows[f"{prefix}_theory"], THEORY, series=f"{quantity}, leading term")
         panel.curve(x, rows[f"{prefix}_bound"], BOUND, series=f"{quantity}, bound")
         shown.append(quantity)
@@ -169,7 +170,7 @@ def _method_rows(findings: Findings) -> pd.DataFrame:
 def _draw_methods(panel: Panel, rows: pd.DataFrame, findings: Findings) -> None:
     panel.axes("bandwidth", "mse", log="xy")
     for line, style in levels(rows, "bandwidth"):
-        panel.curve(line["bandwidth"], line["mse"], style, line["mse_se"])
+        panel.measured(line, "bandwidth", "mse", style)
     _limit_depth(panel, rows[["mse"]].clip(upper=rows["mse"].min() * 1000), 0)
 
 

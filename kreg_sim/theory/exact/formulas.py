@@ -16,7 +16,7 @@ from typing import Protocol
 import numpy as np
 
 from kreg_sim.arrays import Floats, Ints, packed
-from kreg_sim.compiled import compiled
+from kreg_sim.compiled import compiled, inlined
 from kreg_sim.smoothing.kernel_constants import kernel_constants
 from kreg_sim.smoothing.kernels import Kernel
 from kreg_sim.theory.exact.shells import Shells
@@ -67,7 +67,9 @@ class KernelFormula:
         if inside.any():
             end = np.flatnonzero(inside)[-1] + 1
             least = heights[: surely + 1].min() if inside[: surely + 1].all() else heights[inside].min()
-            centre = _add_windows(Shells(*(part[:, :end] for part in shells)), (heights * inside)[:end], least, ns, moments)
+            centre = _add_windows(
+                Shells(*(part[:, :end] for part in shells)), (heights * inside)[:end], least, ns, moments
+            )
         outside = np.flatnonzero(~inside)
         _add_nearest(*shells, shells.mass @ inside, outside, self._falls(edges, outside), centre, ns, moments)
         mean, square, noise, empty = moments
@@ -105,7 +107,7 @@ def _integrate(missing: Floats, gap: Floats, square: Floats, noise: Floats, ns: 
     for q in range(len(missing)):
         for t in range(len(logs)):
             share = min(missing[q, t], 1 - 1e-15)
-            logs[t] = share * (1 + share / 2) if share < 1e-4 else -math.log1p(-share)
+            logs[t] = _minus_log_of_rest(share)
             pairs[t] = gap[q, t] ** 2 / (1 - share)
         start = 0
         for j in range(len(ns) - 1, -1, -1):
@@ -117,7 +119,7 @@ def _integrate(missing: Floats, gap: Floats, square: Floats, noise: Floats, ns: 
                 x = (n - 1) * logs[t]
                 if x - logs[t] > _NEVER:
                     break
-                others_miss = 1 - x * (1 - x * (1 / 2 - x * (1 / 6 - x * (1 / 24)))) if x < 0.1 else math.exp(-x)
+                others_miss = 1 - _one_less_exp(x)
                 mean += gap[q, t] * others_miss
                 second += (square[q, t] + (n - 1) * pairs[t]) * others_miss
                 variance += noise[q, t] * others_miss
@@ -132,24 +134,41 @@ def _add_nearest(
 ) -> None:  # fmt: skip
     """The nearest observation lies beyond a ball of mass F with chance (1 - F)^n. Under a kernel with no edge, a
     second as near shares the weight, which takes off as much variance as there are observations per unit of log K."""
+    beyond = np.empty(len(ns))
     for q in range(len(mass)):
+        covered, likely = min(in_window[q], 1.0), len(ns)
         for j in range(len(ns)):
-            n, covered, c = ns[j], min(in_window[q], 1.0), centre[q]
-            beyond = moments[3, q, j] = math.exp(n * math.log1p(-covered))
-            for i in range(len(outside)):
-                s = outside[i]
-                if beyond < 1e-10:
-                    break
-                if mass[q, s] <= 0:
-                    continue
-                shared = n * mass[q, s] / falls[i]
-                covered = min(covered + mass[q, s], 1.0)
-                farther = math.exp(n * math.log1p(-covered))
-                chance, beyond = beyond - farther, farther
-                mean = gap[q, s] / mass[q, s]
-                moments[0, q, j] += chance * (mean - c)
-                moments[1, q, j] += chance * ((mean - c) ** 2 + (1 - shared) * (square[q, s] / mass[q, s] - mean**2))
-                moments[2, q, j] += chance * (1 - shared) * noise[q, s] / mass[q, s]
+            beyond[j] = moments[3, q, j] = math.exp(ns[j] * math.log1p(-covered))
+        for i in range(len(outside)):
+            while likely and beyond[likely - 1] < 1e-10:
+                likely -= 1
+            if not likely:
+                break
+            shell = mass[q, outside[i]]
+            if shell <= 0:
+                continue
+            hazard = _minus_log_of_rest(shell / max(1 - covered, shell))
+            mean, variance = gap[q, outside[i]] / shell, noise[q, outside[i]] / shell
+            spread, offset, crowding = square[q, outside[i]] / shell - mean**2, mean - centre[q], shell / falls[i]
+            for j in range(likely):
+                chance, alone = beyond[j] * _one_less_exp(ns[j] * hazard), 1 - ns[j] * crowding
+                beyond[j] -= chance
+                moments[0, q, j] += chance * offset
+                moments[1, q, j] += chance * (offset**2 + alone * spread)
+                moments[2, q, j] += chance * alone * variance
+            covered += shell
+
+
+@inlined
+def _minus_log_of_rest(share: float) -> float:
+    """-log(1 - share). Most arguments of these two are small, where a series is much quicker."""
+    return share * (1 + share * (1 / 2 + share * (1 / 3))) if share < 3e-3 else -math.log1p(-min(share, 1 - 1e-15))
+
+
+@inlined
+def _one_less_exp(x: float) -> float:
+    """1 - exp(-x)."""
+    return x * (1 - x * (1 / 2 - x * (1 / 6 - x * (1 / 24 - x * (1 / 120))))) if x < 0.15 else 1 - math.exp(-x)
 
 
 @dataclass(frozen=True)

@@ -46,7 +46,7 @@ def gauss_points(domain: Domain, edges: Floats, parts: int) -> Points:
 def points_in_space(domain: Domain, truth: Function, count: int, tail: float, rng: Generator) -> Points:
     """Random, with weights that sum to 1. About one coordinate of each goes towards a face, as near as `tail`."""
     region = region_of(domain, count, truth)
-    if region.focused or domain.interior:
+    if region.focused or domain.interior or (domain.design.flat and tail * domain.p > 0.03):
         return region.draw(rng)
     ends = np.append(0, np.geomspace(min(tail, 0.1) / 10, 0.5, 200))
     nearness = np.log1p(ends / tail)

@@ -19,7 +19,7 @@ from kreg_sim.theory.setting import Setting
 # As in simulation/outcomes.py; `design` is the variance from the design, and `noise` is for sigma = 1.
 NAMES = ("bias", "bias2", "design", "noise", "unit", "degenerate", "floor")
 _BIAS2, _DESIGN, _NOISE = 1, 2, 3
-_LINE_STEP, _LEAST_SETS, _QUERIES_IN_A_SET = 0.05, 8, 128
+_LINE_STEP = 0.05
 _FLOATS_AT_ONCE = 2**19
 _THINNEST = 1e-12  # as a share of the design's scale: below this, rounding hides the truth's changes
 
@@ -37,12 +37,18 @@ class Problem:
     values: tuple[float, ...]  # ascending
     sigma2: float  # The work stops once the mse at this noise level is precise.
     precision: float | None = None
-    rough: bool = False  # A survey has too many cells to wait for them all.
+    rough: bool = False  # Only the best cells need be precise, and the work is capped sooner.
     at_each_query: bool = False  # of the setting, in place of the average
 
     @property
     def is_average(self) -> bool:
         return not (self.at_each_query or isinstance(self.setting.at, tuple))
+
+    @property
+    def set_size(self) -> int:
+        """Of an average in space. Sobol points even out pairs of many axes only in large sets."""
+        size = 64 if self.setting.p < 3 else 128 if self.setting.p < 5 else 256
+        return size if self.rough else max(2 * size, 256)
 
     @cached_property
     def domain(self) -> Domain:
@@ -68,7 +74,7 @@ class Problem:
 
     @property
     def finest(self) -> float:
-        return self.width(self.values[0], self.ns[-1], rarity=1e-3) / math.sqrt(2)
+        return min(self.width(self.values[0], self.ns[-1], rarity=1e-3) / math.sqrt(2), 0.1 * self._spacing)
 
     @property
     def layer(self) -> float:
@@ -102,13 +108,18 @@ class Problem:
         ]  # type: ignore[index]
 
     def is_precise(self, found: Exact, usual: float) -> bool:
-        """The cells near the best of each n must be, and the rest less so."""
-        mse, effects = (
-            a[..., _BIAS2, :, :, :] + a[..., _DESIGN, :, :, :] + self.sigma2 * a[..., _NOISE, :, :, :] for a in found
-        )
-        near_the_best = mse < 1.5 * np.nanmin(np.nan_to_num(mse, nan=np.inf), axis=-1, keepdims=True)
-        allowed = (self.precision or usual) * np.where(near_the_best, 1, np.inf if self.rough else 4) * np.abs(mse)
-        return self.at_each_query or not (np.sqrt((effects**2).sum(axis=0)) > allowed + 1e-24).any()
+        """The mse must be near the best of each n. The rest, and bias^2 where it counts, may be less so."""
+        values, effects, precision = found.values, found.effects.swapaxes(0, 1), self.precision or usual
+        mse, of_mse = (parts[_BIAS2] + parts[_DESIGN] + self.sigma2 * parts[_NOISE] for parts in (values, effects))
+        near_the_best = mse < 1.5 * np.nan_to_num(mse, nan=np.inf).min(axis=-1, keepdims=True)
+        error = np.linalg.norm(of_mse, axis=0) - 1e-24
+        falls_short = near_the_best & (error > precision * mse)
+        if not self.rough:
+            falls_short |= error > 4 * precision * mse
+            falls_short |= np.linalg.norm(effects[_BIAS2], axis=0) - 1e-24 > 4 * precision * (
+                values[_BIAS2] + values[_DESIGN]
+            )
+        return self.at_each_query or not falls_short.any()
 
 
 @lru_cache(maxsize=64)
@@ -136,15 +147,15 @@ def _on_a_line(problem: Problem) -> Exact:
         points = nodes.gauss_points(problem.domain, panels, 2**level) if problem.is_average else own
         return problem.over(points, len(edges), lambda x: problem.errors(on_a_line(setting, x, edges), edges, x))
 
-    first, last, usual = (
-        (3, 7, 1e-4) if isinstance(setting.at, tuple) else (0, 3 + bool(problem.precision) - problem.rough, 1e-3)
-    )
+    first, last, usual = (3, 7, 1e-4) if isinstance(setting.at, tuple) else (0, 3 + bool(problem.precision), 1e-3)
+    if problem.rough:
+        first, last, usual = (first, last - 1, 10 * usual)
     coarse = at_level(first)
     for level in range(first + 1, last + 1):
         fine = at_level(level)
         values = fine + (fine - coarse) / 3
         found = _with_allowance(
-            problem, values, (fine - coarse)[None] / 2, min(usual, problem.precision or 1) / 4 * np.abs(values)
+            problem, values, (fine - coarse)[None] / 2, min(usual, 1e-3, problem.precision or 1) / 4 * np.abs(values)
         )
         if problem.is_precise(found, usual):
             break
@@ -156,11 +167,11 @@ def _in_space(problem: Problem) -> Exact:
     p, at_a_point = problem.setting.p, isinstance(problem.setting.at, tuple)
     step = (0.05 if at_a_point else 0.3) / (p + 4)
     edges, scales = problem.edges(step), normal_scales(problem.setting.design, p, problem.finest)
-    most, usual = 256 if problem.precision else 16 if problem.rough else 40, 2e-3 if at_a_point else 1e-2
-    usual *= 2 if problem.rough else 1
+    most, usual = 256 if problem.precision else 7 if problem.rough else 40, 2e-3 if at_a_point else 1e-2
     sets: list[Floats] = []
     while True:
-        sets += [_one_set(problem, edges, scales, len(sets) + i) for i in range(max(_LEAST_SETS, len(sets) // 2))]
+        more = max(2, len(sets) // 2) if sets else 5 if problem.is_average else 8
+        sets += [_one_set(problem, edges, scales, len(sets) + i) for i in range(more)]
         values, corrections = np.mean(sets, axis=0)
         groups = min(len(sets), GROUPS - 1)
         deviations = np.array([np.sum(np.array(sets[g::groups])[:, 0] - values, axis=0) for g in range(groups)])
@@ -183,7 +194,7 @@ def _one_set(problem: Problem, edges: Floats, scales: Floats, number: int) -> Fl
     setting, rng = problem.setting, np.random.default_rng([0, number])
     points, pairs = Points(setting.queries, setting.weights), 2048 if isinstance(setting.at, tuple) else 64
     if problem.is_average:
-        points = nodes.points_in_space(problem.domain, setting.truth.function, _QUERIES_IN_A_SET, problem.tail, rng)
+        points = nodes.points_in_space(problem.domain, setting.truth.function, problem.set_size, problem.tail, rng)
         pairs = 32 if setting.design.flat else 128
 
     def halves_at(x: Floats) -> list[Floats]:
@@ -213,4 +224,4 @@ def _has_unseen_layer(problem: Problem, sets: int) -> Bools:
     if not problem.is_average or problem.setting.truth.smoothness != "jump":
         return np.zeros((1, 1), bool)
     widths = np.array([[problem.width(value, n) for value in problem.values] for n in problem.ns])
-    return widths * sets * _QUERIES_IN_A_SET < 8 * problem.setting.design.scale
+    return widths * sets * problem.set_size < 8 * problem.setting.design.scale
