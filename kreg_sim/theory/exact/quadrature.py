@@ -108,7 +108,7 @@ class Problem:
         ]  # type: ignore[index]
 
     def is_precise(self, found: Exact, usual: float) -> bool:
-        """The mse must be near the best of each n. The rest, and bias^2 where it counts, may be less so."""
+        """The mse must be near the best of each n. The rest, and bias^2, may be less so."""
         values, effects, precision = found.values, found.effects.swapaxes(0, 1), self.precision or usual
         mse, of_mse = (parts[_BIAS2] + parts[_DESIGN] + self.sigma2 * parts[_NOISE] for parts in (values, effects))
         near_the_best = mse < 1.5 * np.nan_to_num(mse, nan=np.inf).min(axis=-1, keepdims=True)
@@ -116,6 +116,7 @@ class Problem:
         falls_short = near_the_best & (error > precision * mse)
         if not self.rough:
             falls_short |= error > 4 * precision * mse
+        if not self.rough and self.setting.p < 5:  # Here it gathers in a layer, and is the less precise.
             falls_short |= np.linalg.norm(effects[_BIAS2], axis=0) - 1e-24 > 4 * precision * (
                 values[_BIAS2] + values[_DESIGN]
             )
