@@ -9,11 +9,16 @@ defaults:
   - _self_
 
 sigma: 0.5  # the noise's standard deviation
+snr: null  # in place of sigma: the truth's standard deviation over the noise's
 n: 500  # sample size
-p: 1  # dimension
-bandwidth: geomspace(0.01,0.5,20)  # numbers, or the rules cv, gcv, aicc, plugin and 10-fold (any number of folds)
+p: null  # dimension; null is 1, or the columns of a table or a formula
+bandwidth: null  # numbers, or the rules cv, gcv, aicc, plugin and 10-fold; null is a grid that holds the best
 k: null  # neighbours for knn: whole numbers or cv; null is 1, 2, 3, 4, 6, 9, ... and n, or cv if bandwidth is
-at: average  # where error is measured: average, interior, or a point; one number stands for it on every axis
+df: null  # degrees of freedom for spline: numbers from 2, or gcv; null is a grid
+degree: null  # for polynomial: whole numbers or cv; null is a grid
+at: average  # where error is measured: average, interior, observed, or a point; one number stands for it on every axis
+interval: null  # plain or robust: measure the coverage and length of intervals
+level: 0.95  # of those intervals
 queries: 200  # how many fresh points each set of replicates draws for an average
 replicates: 200  # for each cell; 0 computes exact values, for nw and knn, and simulates nothing
 seed: 0  # the one seed

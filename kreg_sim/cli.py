@@ -11,7 +11,7 @@ from typing import Any, NoReturn
 import argcomplete
 
 from kreg_sim import __version__
-from kreg_sim.errors import InputError, RunStopped, one_line
+from kreg_sim.errors import InputError, RunStopped, one_line, unknown
 
 DONE, FAILED, BAD_INPUT, INTERRUPTED = 0, 1, 2, 130
 RESULTS = Path("results")
@@ -69,7 +69,10 @@ def _parser() -> _Parser:
     run.add_argument("--cfg", action="store_true", help="print the composed config, and stop; it runs no .py file")
     run.add_argument("-m", "--multirun", action="store_true", help="accepted, as in Hydra; lists always sweep")
     report = command("report", _report, "redraw, and merge, saved results without simulating", "DIR")
-    report.add_argument("--latex", metavar="TABLE", help="print a table, such as best or comparisons, as LaTeX instead")
+    for sub in (run, report):
+        sub.add_argument(
+            "--latex", metavar="TABLE", nargs="?", const="best", help="print a table as LaTeX instead; by default best"
+        )
     figures = command("figures", _figures, "draw the course figures, or some of them", "NAME key=value")
     data = command("data", _data, "print one replicate's data as CSV", "STUDY key=value")
     data.add_argument("--cell", type=int, default=0, help="a row of summary.csv, from 0")
@@ -151,7 +154,10 @@ def _simulate(study: Any, arguments: argparse.Namespace) -> int:
         return DONE
     from kreg_sim.api import run_study
     from kreg_sim.folder import fresh_folder
+    from kreg_sim.result import TABLES
 
+    if arguments.latex not in (None, *TABLES):
+        raise unknown("table", arguments.latex, TABLES)
     folder: Path | None = None
 
     def choose_folder() -> Path:
@@ -170,7 +176,10 @@ def _simulate(study: Any, arguments: argparse.Namespace) -> int:
         cause = "Interrupted" if interrupted else f"error: {str(error) or 'out of memory'}"
         print(f"{cause}. What was finished is saved; to go on, run:\n  {again}", file=sys.stderr)
         return INTERRUPTED if interrupted else FAILED
-    terminal.show(result, result.folder)
+    if arguments.latex:
+        print(result.to_latex(arguments.latex), end="")
+    else:
+        terminal.show(result, result.folder)
     return DONE if result.ok else FAILED
 
 

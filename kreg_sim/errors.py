@@ -1,5 +1,6 @@
 """The package's errors, and the wording that their messages share."""
 
+import re
 from collections.abc import Iterable
 from difflib import get_close_matches
 
@@ -32,10 +33,24 @@ class SearchLimitWarning(UserWarning):
     """A bandwidth rule stopped at a limit of its search."""
 
 
+# What other books and programs call things, without hyphens or spaces.
+_ALSO_CALLED = {
+    "bandwidth": "h b bw width span", "p": "d dim dimension dimensions", "n": "size samples samplesize",
+    "sigma": "sd std noisesd noiselevel", "replicates": "r reps nsim repeats", "truth": "f function",
+    "estimator": "method model", "box": "uniform boxcar flat tophat", "gaussian": "normal gauss rbf",
+    "cv": "loocv loo leaveoneout crossvalidation", "plugin": "dpi dpill rot ruleofthumb",
+    "nw": "nadarayawatson nadaraya kernel localconstant ksmooth", "local_linear": "ll loess lowess locpoly",
+    "knn": "nn nearestneighbours nearestneighbors", "linear": "ols lm leastsquares", "additive": "gam backfitting",
+    "spline": "smoothingspline smoothspline", "smooth_additive": "sbf smoothbackfitting", "normal": "gaussian",
+}  # fmt: skip
+
+
 def unknown(what: str, name: object, known: Iterable[str]) -> InputError:
     """The error for a name that is not among `known`."""
     names = list(known)
-    close = get_close_matches(str(name).lower(), names, n=1)
+    spelled = re.sub(r"[-_ ]", "", str(name).lower())
+    meant = [word for word, spellings in _ALSO_CALLED.items() if word in names and spelled in spellings.split()]
+    close = meant or get_close_matches(str(name).lower(), names, n=1)
     if close:
         return InputError(f"unknown {what} {name!r}; did you mean {close[0]!r}? (known: {', '.join(names)})")
     return InputError(f"unknown {what} {name!r} (known: {', '.join(names) or 'none'})")

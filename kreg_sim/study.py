@@ -13,16 +13,33 @@ from kreg_sim.methods import ESTIMATORS, TUNINGS
 from kreg_sim.methods.base import Estimator
 from kreg_sim.methods.own import own_estimator
 from kreg_sim.methods.tuning import Tuning, Value
-from kreg_sim.scenarios.designs import DESIGNS, own_design
-from kreg_sim.scenarios.noises import NOISES, OwnNoise
+from kreg_sim.scenarios.designs import DESIGNS
+from kreg_sim.scenarios.noises import NOISES, Noise, OwnNoise
+from kreg_sim.scenarios.outside_designs import own_design
 from kreg_sim.scenarios.places import Domain, Place, domain_of
-from kreg_sim.scenarios.truths import TRUTHS, Truth, own_truth, truth_on
+from kreg_sim.scenarios.truths import TRUTHS, Truth, formula_truth, own_truth, truth_on
 from kreg_sim.smoothing.kernels import KERNELS, as_kernel
 
 GROUPS = ("truth", "design", "noise", "estimator", "kernel", "measure")
 # The columns that name a cell, in order; and the keys that a grid of a study can set.
-KEYS = ("truth", "design", "noise", "sigma", "n", "p", "estimator", "kernel", *TUNINGS, "selector", "at")
-SWEPT = (*GROUPS, "sigma", "n", "p", *TUNINGS, "at")
+KEYS = (
+    "truth",
+    "design",
+    "noise",
+    "sigma",
+    "snr",
+    "n",
+    "p",
+    "estimator",
+    "kernel",
+    *TUNINGS,
+    "selector",
+    "at",
+    "interval",
+    "level",
+)
+USUAL_KEYS = tuple(key for key in KEYS if key not in ("snr", "df", "degree", "interval", "level"))  # in every summary
+SWEPT = (*GROUPS, "sigma", "snr", "n", "p", *TUNINGS, "at", "interval", "level")
 MAX_SIMULATED_N = 10**7
 T = TypeVar("T")
 
@@ -69,6 +86,8 @@ def _built_in_part(option: Option) -> Any:
     if option.group == "kernel":
         return KERNELS[option.name]
     if option.group == "truth":
+        if option.name not in TRUTHS:
+            return partial(formula_truth, option.name, option.arguments)
         return partial(TRUTHS[option.name], **option.arguments)
     definitions: Any = {"design": DESIGNS, "noise": NOISES, "estimator": ESTIMATORS, "measure": MEASURES}
     try:
@@ -127,6 +146,7 @@ class Cell(NamedTuple):
     at: Place
     measures: tuple[Option, ...] = ()
     computed: bool = False  # from the exact formulas, with no replicates
+    snr: float | None = None  # if that gave sigma
 
     @property
     def options(self) -> list[Option]:
@@ -142,7 +162,11 @@ class Cell(NamedTuple):
 
     @property
     def true_function(self) -> Truth:
-        return truth_on(self.truth.part, self.design.part, self.p)
+        return truth_on(self.truth.part, self.domain.whole)
+
+    @property
+    def unit_noise(self) -> Noise:
+        return self.noise.part.on(self.domain.whole)
 
     @property
     def domain(self) -> Domain:
@@ -190,6 +214,8 @@ class Cell(NamedTuple):
                 labels[key] = place_label(self.at)
             elif key in KEYS and value is not None:
                 labels[key] = value
+        for measure in self.measures:
+            labels |= measure.part.labels
         return labels
 
     def __str__(self) -> str:
@@ -198,7 +224,13 @@ class Cell(NamedTuple):
 
 @cache
 def _all_but(fields: tuple[str, ...]) -> Callable[[Cell], Any]:
-    return itemgetter(*(position for position, name in enumerate(Cell._fields) if name not in (*fields, "computed")))
+    return itemgetter(
+        *(
+            position
+            for position, name in enumerate(Cell._fields)
+            if name not in (*fields, "computed", *(["snr"] if "sigma" in fields else []))
+        )
+    )
 
 
 def place_label(at: Place) -> str | float:

@@ -185,7 +185,7 @@ def test_list_cfg_and_dry_run_write_nothing(cli):
 
 @pytest.mark.parametrize("study", load_catalog().studies())
 def test_every_shipped_study_runs_at_toy_size(cli, study):
-    assert cli("run", study, "replicates=2", "queries=5", "n=40,50,60", "checks=[]", "figures=false", "jobs=1")[0] == 0
+    assert cli("run", study, "replicates=2", "queries=5", "n=40,50,60", "checks=[]", "figures=false", "jobs=1", "exact=false")[0] == 0
 
 
 @pytest.mark.parametrize(

@@ -71,7 +71,7 @@ def test_an_error_at_its_floor_has_no_required_n():
 
 def test_an_extrapolated_n_allows_for_the_drift_of_the_slope(cli):
     words = "truth=additive p=10 n=200,400,800,1600 bandwidth=geomspace(0.08,0.5,12) replicates=64 target_mse=0.01"
-    out = cli("run", *words.split(), "figures=false", "--out", "out")[1]
+    out = cli("run", *words.split(), "figures=false", "exact=false", "--out", "out")[1]
     (row,) = kreg_sim.load("out").required_n.itertuples()
     assert row.required_n_low < 7.6e9 < row.required_n_high and 7.6e9 / 2 < row.required_n < 7.6e9 * 2
     assert f"{row.required_n:.3g}" in out and "drifting" in out
@@ -86,7 +86,7 @@ def test_an_extrapolated_n_allows_for_the_drift_of_the_slope(cli):
     ],
 )
 def test_an_extrapolation_that_no_law_guides_has_no_interval(keys, why):
-    (row,) = kreg_sim.run(**{"n": [200, 400, 800], "replicates": 32} | keys, target_mse=1e-4).required_n.itertuples()
+    (row,) = kreg_sim.run(**{"n": [200, 400, 800], "replicates": 32, "exact": False} | keys, target_mse=1e-4).required_n.itertuples()
     assert np.isnan(row.required_n_low) and np.isnan(row.required_n_high) and why in row.note
 
 

@@ -79,7 +79,9 @@ def test_every_kind_is_legible(sweep):
         truth={"interaction": {"share": [0, 1]}}, p=[2, 3], estimator=["nw", "linear"], n=60, replicates=4
     )
     seen = set()
-    for result in (sweep, rules, shares):
+    curves = kreg_sim.run(p=[1, 2, 3], n=100, at=0.3, bandwidth=[0.1, 0.2, 0.4], replicates=8)
+    intervals = kreg_sim.run(bandwidth=[0.05, 0.1, 0.2], at=0.3, interval=["plain", "robust"], replicates=8)
+    for result in (sweep, rules, shares, curves, intervals):
         for kind in result.plot_kinds().keys() - seen:
             assert_legible(result.plot(kind))
             seen.add(kind)

@@ -1,2 +1,4 @@
-# fixed: the midpoints of n = m^p equal cubes
-grid: {}
+# fixed: the midpoints of n = m^p equal cubes in [low, high]^p
+grid:
+  low: 0
+  high: 1

@@ -1,2 +1,4 @@
-# uniform on the unit cube, redrawn for each replicate
-uniform: {}
+# uniform on [low, high] along every axis, redrawn for each replicate
+uniform:
+  low: 0
+  high: 1

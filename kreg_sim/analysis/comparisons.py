@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from kreg_sim.analysis.best import Best
-from kreg_sim.analysis.tables import Measurements, label_frame
+from kreg_sim.analysis.tables import Measurements, label_frame, measure_columns
 from kreg_sim.arrays import Floats
 from kreg_sim.jackknife import margin, standard_error
 from kreg_sim.study import Cell, describe, grouped
@@ -77,7 +77,8 @@ def comparison_table(cells: Sequence[Cell], measurements: Measurements, bests: S
     cells, positions = [cells[best.position] for best in bests], [best.position for best in bests]
     mse, variance = (measurements.of(name)[positions] for name in ("mse", "variance"))
     names, labels, rows = method_names(cells), [], []
-    for group in grouped(cells, lambda cell: cell.without("estimator", "kernel", "tuning")).values():
+    for alike in grouped(cells, lambda cell: cell.without("estimator", "kernel", "tuning", "measures")).values():
+        group = list({names[i]: i for i in alike}.values())  # Each kind of interval has a cell for the same method.
         ranked = sorted(group, key=lambda i: np.nan_to_num(mse[i, 0], nan=np.inf))
         for i, j in combinations(ranked, 2) if len(group) <= _ALL_PAIRS else ((ranked[0], j) for j in ranked[1:]):
             # The first pair names the best of all, which any method that is not yet tuned might overturn.
@@ -89,7 +90,7 @@ def comparison_table(cells: Sequence[Cell], measurements: Measurements, bests: S
             row |= {f"variance_{name}": value for name, value in _paired(variance[i], variance[j]).items()}
             row |= {"winner": names[i] if is_clear and not untuned else None, "on_edge": bool(untuned)}
             row["note"] = f"no winner: widen the grid of {' and '.join(untuned)}" if untuned else None
-            labels.append(labels_without(cells[i], _METHOD_KEYS))
+            labels.append(labels_without(cells[i], (*_METHOD_KEYS, "interval", "level")))
             rows.append(row)
     return _table(labels, rows, _COMPARISON)
 
@@ -97,6 +98,7 @@ def comparison_table(cells: Sequence[Cell], measurements: Measurements, bests: S
 def selection_table(cells: Sequence[Cell], measurements: Measurements, bests: Sequence[Best]) -> pd.DataFrame:
     """Each rule: what it chose, and what that cost against the best fixed value of the grid on the same noise."""
     mse, summary, labels, rows = measurements.of("mse"), measurements.summary, [], []
+    extra = measure_columns(cells)
     same_noise = np.where(np.isnan(measurements.paired_mse), mse, measurements.paired_mse)
     fixed = {cells[b.position].without("tuning"): b.position for b in bests if not cells[b.position].selector}
     for position, cell in enumerate(cells):
@@ -105,10 +107,11 @@ def selection_table(cells: Sequence[Cell], measurements: Measurements, bests: Se
         own = summary.iloc[position]
         row = dict(own[["chosen_low", "chosen_high", "at_limit", "mse", "mse_se"]])
         row |= {"chosen": own[cell.tuning_column], "cell": position}
+        row |= own[[name + suffix for name in extra for suffix in ("", "_se")]].to_dict()
         if (other := fixed.get(cell.without("tuning"))) is not None:
             row |= {"best_fixed": cells[other].tuning, "best_fixed_mse": mse[other, 0]}
             paired = _paired(same_noise[position], same_noise[other])
             row |= {name.replace("difference", "loss"): value for name, value in paired.items()}
         labels.append(cell.labels())
         rows.append(row)
-    return _table(labels, rows, _SELECTION)
+    return _table(labels, rows, [*_SELECTION, *(name + suffix for name in extra for suffix in ("", "_se"))])

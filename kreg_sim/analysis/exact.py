@@ -31,6 +31,8 @@ def obstacle(cell: Cell) -> str | None:
     design = cell.design.part
     if cell.selector or cell.measures:
         return "a rule or a measure has no formula"
+    if cell.at == "observed":
+        return "at=observed has no formula"
     if cell.estimator.is_own or cell.method.formula() is None:
         kernel = f" with kernel {cell.kernel.name}" if cell.kernel and cell.kernel.part.goes_negative else ""
         return (
@@ -46,7 +48,7 @@ def obstacle(cell: Cell) -> str | None:
 
 
 def setting_for(cell: Cell) -> Setting:
-    return setting_of(cell.true_function, cell.design.part, cell.noise.part, cell.p, cell.at)
+    return setting_of(cell.true_function, cell.design.part, cell.unit_noise, cell.p, cell.at)
 
 
 def solved(problem: Problem) -> Exact | None:
@@ -138,9 +140,9 @@ def exact_columns(estimates: Floats) -> dict[str, Floats]:
     )
 
 
-def differences(simulated: Floats, exact: Floats) -> pd.DataFrame:
+def differences(simulated: Floats, exact: Floats, draws: Floats) -> pd.DataFrame:
     """For each cell's mse and variance from noise: how many standard errors lie between the two, and the chance
-    of that many. Each is (cells, QUANTITIES, 1 + GROUPS)."""
+    of that many. Both are (cells, QUANTITIES, 1 + GROUPS), and `draws` is how many fits each cell rests on."""
     tables = []
     for name in ("variance_noise", "mse"):
         found, true = simulated[:, QUANTITIES.index(name)], exact[:, QUANTITIES.index(name)]
@@ -152,6 +154,8 @@ def differences(simulated: Floats, exact: Floats) -> pd.DataFrame:
                 * np.maximum(true[:, 0] / found[:, 0], 1)
                 / widening(np.count_nonzero(effects, axis=1))
             )
+            # Where every fit came out alike, the next might not have.
+            error = np.hypot(error, 1.5 * np.maximum(found[:, 0], true[:, 0]) / draws)
             z = (found[:, 0] - true[:, 0]) / np.sqrt(
                 error**2 + standard_error(true) ** 2 + (1e-9 * true[:, 0] + 1e-18) ** 2
             )

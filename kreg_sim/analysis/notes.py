@@ -11,6 +11,7 @@ from kreg_sim.analysis.rates import heavy_tailed
 from kreg_sim.analysis.tails import EXPLANATIONS, UNRELIABLE
 from kreg_sim.arrays import Bools
 from kreg_sim.methods import ESTIMATORS
+from kreg_sim.methods.local import LocalRegression
 from kreg_sim.study import Cell, Study, describe
 
 
@@ -29,6 +30,8 @@ def cell_name(cell: Cell, keys: set[str]) -> str:
 
 def _takers(key: str) -> str:
     def takes_it(kind: Any) -> bool:
+        if key == "interval":
+            return issubclass(kind, LocalRegression)
         return kind.takes_kernel if key == "kernel" else kind.tuning is not None and kind.tuning.key == key
 
     return ",".join(name for name, kind in ESTIMATORS.items() if takes_it(kind))
@@ -102,6 +105,11 @@ def warnings(
         (summary["replicates"] == 0) & summary["mse"].isna(),
         "No exact value: the truth jumps, and in several dimensions a window this narrow is too seldom near the jump",
     )
+    if "coverage" in summary:
+        note(
+            summary["interval"].notna() & summary["coverage"].isna() & summary["mse"].notna(),
+            "No coverage is given where some window held too few points for an interval; raise h",
+        )
     note(
         summary["unconverged"] > 0,
         "Backfitting did not converge in some replicates, which are kept and counted in the column unconverged",

@@ -21,7 +21,7 @@ from kreg_sim.analysis.verdicts import Claim, Interval, Slope, verdict
 from kreg_sim.arrays import Bools, Floats, Ints
 from kreg_sim.jackknife import GROUPS, margin, standard_error
 from kreg_sim.simulation.decomposition import QUANTITIES
-from kreg_sim.study import KEYS, Cell, Check, Study, grouped
+from kreg_sim.study import Cell, Check, Study, grouped
 
 MIN_EFFECTIVE_POINTS = 10
 MAX_DEGENERATE = 1e-3
@@ -120,7 +120,7 @@ class RateFitter:
                         open_questions.append((len(rows) - 1, series, first, claim))
                 labels += [_labels(series, first)] * len(claims)
         advice = _advice(study, surveys, open_questions).reindex(range(len(rows)))
-        return pd.concat([label_frame(labels, KEYS), pd.DataFrame(rows, columns=_COLUMNS), advice], axis=1)
+        return pd.concat([label_frame(labels), pd.DataFrame(rows, columns=_COLUMNS), advice], axis=1)
 
     def _exact_slope(self, curve: _Curve, slope: Slope) -> float:
         """Over the fitted range or, if there is none, over the whole series."""

@@ -5,7 +5,6 @@ from dataclasses import asdict, replace
 from functools import cache
 from typing import NamedTuple
 
-from kreg_sim.methods import TUNINGS
 from kreg_sim.methods.tuning import Tuning
 from kreg_sim.study import Cell, Option, grouped
 
@@ -40,8 +39,8 @@ def with_swept_parameters_as_tunings(cells: Sequence[Cell]) -> list[Cell]:
 
 
 def tuning_keys(cells: Sequence[Cell]) -> list[str]:
-    """Those of every study, and then those of the user's estimators."""
-    return list(dict.fromkeys([*TUNINGS, *(cell.tuned_by.key for cell in cells if cell.tuned_by)]))
+    """The two that every table has, and then any others in use."""
+    return list(dict.fromkeys(["bandwidth", "k", *(cell.tuned_by.key for cell in cells if cell.tuned_by)]))
 
 
 def conditions(cells: Sequence[Cell]) -> list[list[int]]:

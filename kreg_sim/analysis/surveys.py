@@ -14,6 +14,7 @@ import pandas as pd
 from kreg_sim.analysis.exact import obstacle, setting_for, solved
 from kreg_sim.analysis.laws import counts_points
 from kreg_sim.arrays import Floats
+from kreg_sim.smoothing.kernel_constants import kernel_spread
 from kreg_sim.study import Cell
 from kreg_sim.theory.exact.formulas import KernelFormula
 from kreg_sim.theory.exact.quadrature import NAMES, Problem
@@ -97,7 +98,7 @@ def _values(cell: Cell, largest: int) -> Floats:
         return np.array([1, 2, 3, 4, *6 * 2.0 ** np.arange(math.log2(largest / 6))])
     narrowest, ratio = 0.2 * largest ** (-1 / (cell.p + 1)), 2**0.5 if cell.p < 5 else 2 ** (1 / 3)
     widths = 0.8 / ratio ** np.arange(math.log(0.8 / narrowest, ratio) + 1)[::-1]
-    return np.append(widths, 10) * cell.design.part.scale / formula.spread(cell.p)
+    return np.append(widths, 10) * cell.design.part.scale / kernel_spread(formula.kernel, cell.p)
 
 
 def _surveyed(cell: Cell, largest: int) -> pd.DataFrame | None:

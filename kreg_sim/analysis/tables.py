@@ -17,7 +17,7 @@ from kreg_sim.simulation.decomposition import QUANTITIES, Decomposition
 from kreg_sim.simulation.planning import Members, members_of
 from kreg_sim.simulation.runner import is_precise
 from kreg_sim.simulation.stores import Store
-from kreg_sim.study import KEYS, Cell, Study
+from kreg_sim.study import KEYS, USUAL_KEYS, Cell, Study
 
 MEASURED = (*(name + suffix for name in QUANTITIES for suffix in ("", "_se")), "noise_variance", "degenerate")
 _DIAGNOSTICS = (
@@ -42,7 +42,7 @@ RESERVED = (
 ROWS_AT_ONCE = 50_000
 
 
-def label_frame(labels: Sequence[dict[str, Any]], always: Sequence[str] = KEYS) -> pd.DataFrame:
+def label_frame(labels: Sequence[dict[str, Any]], always: Sequence[str] = USUAL_KEYS) -> pd.DataFrame:
     """Labels as columns in the order of the keys, each option's parameters after its group."""
     names = dict.fromkeys([*always, *(name for row in labels for name in row)])
     columns = {}

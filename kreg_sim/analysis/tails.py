@@ -11,6 +11,7 @@ from kreg_sim.scenarios.noises import Noise
 from kreg_sim.scenarios.places import Domain, Place, Points, domain_of, point_of, quadrature
 from kreg_sim.simulation.planning import draws_noise
 from kreg_sim.smoothing.kernel_constants import ball_volume
+from kreg_sim.smoothing.monomials import term_count
 from kreg_sim.study import Cell
 
 SPARSE, COMPACT, NEGATIVE, FEW, NOISE = (
@@ -41,7 +42,7 @@ _NOISE_DRAWS, _NOISE_ROWS, _NOISE_TAIL = 200_000, 500, 400
 
 def tail_risk(cell: Cell, bandwidth: float, sample_noise: bool) -> str | None:
     """Why the cell's variance or its standard error is infinite, if it is. For a rule, give its usual bandwidth."""
-    risk = None if cell.design.part.fixed else _from_the_design(cell, bandwidth)
+    risk = None if cell.design.part.fixed or cell.at == "observed" else _from_the_design(cell, bandwidth)
     if risk not in UNRELIABLE and draws_noise(cell, sample_noise) and cell.sigma > 0 and _is_heavy_tailed(cell):
         return NOISE
     return risk
@@ -49,6 +50,9 @@ def tail_risk(cell: Cell, bandwidth: float, sample_noise: bool) -> str | None:
 
 def _from_the_design(cell: Cell, bandwidth: float) -> str | None:
     method = cell.estimator.part
+    degree = method.degree_at(cell.tuning)
+    if degree > method.degree and cell.n <= term_count(cell.p, degree) + 1:
+        return FEW
     if method.extrapolates and cell.n <= method.terms(cell.p) + 1:
         return FEW
     if cell.kernel is None:
@@ -70,7 +74,7 @@ def _from_the_design(cell: Cell, bandwidth: float) -> str | None:
 @lru_cache(maxsize=4096)
 def _chance_of_at_most(count: int, domain: Domain, at: Place, n: int, radius: float) -> float:
     """That a window holds no more points than this. The part of it on the support is taken axis by axis."""
-    x, weights = (point_of(at, domain.p), np.ones(1)) if isinstance(at, tuple) else _nodes(domain)
+    x, weights, _ = Points(point_of(at, domain.p), np.ones(1)) if isinstance(at, tuple) else _nodes(domain)
     (low, high), margin = domain.design.support, 1e-9 * domain.design.scale
     lengths = np.maximum(np.minimum(x + radius, high) - np.maximum(x - radius, low), 0)
     with np.errstate(all="ignore"):

@@ -17,12 +17,16 @@ from kreg_sim.config.layers import Layer, read_layer
 from kreg_sim.config.options import OptionResolver
 from kreg_sim.config.own_code import Loader
 from kreg_sim.errors import InputError, require
+from kreg_sim.measures.coverage import KINDS
 from kreg_sim.methods import TUNINGS
+from kreg_sim.scenarios.formulas import parse_formula
+from kreg_sim.scenarios.outside_designs import Table
+from kreg_sim.scenarios.truths import TRUTHS
 from kreg_sim.simulation.planning import draws_noise
 from kreg_sim.study import GROUPS, MAX_SIMULATED_N, Cell, Study
 
 MAX_P, MAX_QUERIES, MAX_REPLICATES = 100, 20_000, 10**8
-_OF_ESTIMATORS = ("kernel", *TUNINGS)
+_OF_ESTIMATORS = ("kernel", *TUNINGS, "interval")
 Convert = Callable[[str, Any], Any]
 
 
@@ -36,9 +40,12 @@ def _jobs(key: str, value: Any) -> int:
 
 
 _SWEEPS: dict[str, Convert] = {
-    "sigma": values.deviation,
+    "sigma": _optional(values.deviation),
+    "snr": _optional(values.positive),
+    "interval": _optional(values.one_of(*KINDS)),
+    "level": values.positive,
     "n": values.whole(1, LARGEST_N),
-    "p": values.whole(1, MAX_P),
+    "p": _optional(values.whole(1, MAX_P)),
     **{key: _optional(partial(values.tuning_value, tuning)) for key, tuning in TUNINGS.items()},
 }
 _SETTINGS: dict[str, Convert] = {
@@ -166,7 +173,8 @@ def _as_a_file(settings: dict[str, Any], grids: list[dict[str, Any]], checks: An
 
 def _unused_keys(changed: set[str], grids: list[dict[str, Any]], cells: list[Cell]) -> tuple[str, ...]:
     taken = {cell.tuning_column for cell in cells} | {"kernel" for cell in cells if cell.kernel}
-    taken |= {key for key in TUNINGS if all(grid[key] is None for grid in grids)}
+    taken |= {key for cell in cells for measure in cell.measures for key in measure.part.labels}
+    taken |= {key for key in (*TUNINGS, "interval") if all(grid[key] is None for grid in grids)}
     followed = {
         cell.selector
         for cell in cells
@@ -184,6 +192,20 @@ def _single(key: str, value: Any, convert: Convert) -> Any:
     return convert(key, value)
 
 
+def _natural_dimension(sweeps: dict[str, list[Any]]) -> int:
+    """That of a table, or the least that the study's formulas need."""
+    if tables := [option.function.rows.shape[1] for option in sweeps["design"] if isinstance(option.function, Table)]:
+        require(
+            len(set(tables)) == 1 and tables[0] <= MAX_P,
+            "p",
+            f"given, for tables whose columns number over {MAX_P} or differ",
+            None,
+        )
+        return int(tables[0])
+    formulas = [parse_formula(o.name) for o in sweeps["truth"] if not o.is_own and o.name not in TRUTHS]
+    return min(max([1, *(formula.columns for formula in formulas)]), MAX_P)
+
+
 def _sweeps(layer: Layer, resolver: OptionResolver) -> tuple[dict[str, list[Any]], dict[str, Any]]:
     """The values of every swept key, and the same as a study file holds them."""
     sweeps: dict[str, list[Any]] = {}
@@ -198,6 +220,10 @@ def _sweeps(layer: Layer, resolver: OptionResolver) -> tuple[dict[str, list[Any]
         )
         sweeps[key] = values.distinct([convert(key, value) for value in found])
         written[key] = None if sweeps[key] == [None] else list(sweeps[key])
+    if sweeps["sigma"] == sweeps["snr"] == [None]:
+        raise InputError("sigma must be a number, unless snr is given")
+    if sweeps["p"] == [None]:
+        sweeps["p"] = written["p"] = [_natural_dimension(sweeps)]
     sweeps["at"] = values.distinct(values.places(resolved(layer.values["at"]), on_a_line=sweeps["p"] == [1]))
     written["at"] = [place if isinstance(place, str) else list(place) for place in sweeps["at"]]
     return sweeps, written

@@ -29,5 +29,10 @@ def _values(catalog: Catalog, key: str) -> list[str]:
         return list(catalog.options[key])
     if isinstance(catalog.defaults.get(key), bool):
         return ["true", "false"]
-    words = {"experiment": catalog.studies(), "at": ["average", "interior"], "route": ["fast", "textbook"]}
+    words = {
+        "experiment": catalog.studies(),
+        "at": ["average", "interior", "observed"],
+        "interval": ["plain", "robust"],
+        "route": ["fast", "textbook"],
+    }
     return list(TUNINGS[key].rules if key in TUNINGS else words.get(key, []))

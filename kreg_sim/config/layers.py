@@ -6,8 +6,11 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from kreg_sim.config.interpolation import Interpolator, Template
 from kreg_sim.config.own_code import REFERENCE, absolute, is_code
+from kreg_sim.config.tables import TABLE_FILE, is_table
 from kreg_sim.config.values import listed, parse_text
 from kreg_sim.errors import InputError, require, unknown
 from kreg_sim.study import GROUPS, SWEPT
@@ -91,7 +94,7 @@ def read_layer(settings: dict[str, Any], known: Iterable[str], base: Path | None
             is_a_list = value is None or (isinstance(value, list) and all(isinstance(entry, dict) for entry in value))
             require(is_a_list, key, "a list of mappings", value)
             layer.values[key] = [_read_grid(entry, base) for entry in value or []]
-        elif key == "measure" and not rest and value in (None, []):
+        elif key == "measure" and not rest and (value is None or value == []):
             layer.values[key] = []
         elif key not in GROUPS:
             _refuse_decimal_comma(key, value, base)
@@ -100,7 +103,9 @@ def read_layer(settings: dict[str, Any], known: Iterable[str], base: Path | None
             name, _, parameter = rest.partition(".")
             if not name:
                 raise _misspelled_parameter(key, rest)
-            if not (parameter or isinstance(value, dict) or _is_a_function(value)):
+            if not (
+                parameter or isinstance(value, dict) or (_is_a_function(value) and not isinstance(value, np.ndarray))
+            ):
                 name, parameter = _THE_CHOSEN, name
             _set_parameters(layer, key, name, {parameter: value} if parameter else value, base)
         else:
@@ -109,11 +114,16 @@ def read_layer(settings: dict[str, Any], known: Iterable[str], base: Path | None
                 for name, parameters in item.items() if isinstance(item, dict) else [(item, None)]:
                     # A saved config.yaml gives a reference's short name, with the full path as its function.
                     is_defined = isinstance(parameters, dict) and "function" in parameters
-                    is_reference = isinstance(name, str) and REFERENCE.fullmatch(name) and not is_defined
+                    is_reference = _names_a_file(key, name) and not is_defined
                     option = absolute(name, base or Path()) if is_reference else name
                     layer.values[key].append(option)
                     if parameters is not None:
                         _set_parameters(layer, key, option, parameters, base)
+    if layer.values.get("snr") is not None and layer.values.get("sigma") is not None:
+        raise InputError("give sigma or snr, not both: each sets the size of the noise")
+    for key, other in (("sigma", "snr"), ("snr", "sigma")):
+        if layer.values.get(key) is not None:
+            layer.values[other] = None
     return layer
 
 
@@ -133,8 +143,14 @@ def refuse_hydra_setting(key: str) -> None:
         raise InputError(f"{key} is not supported, since a whole sweep is one run: {remedies[0]}")
 
 
+def _names_a_file(group: str, value: Any) -> bool:
+    return isinstance(value, str) and bool(
+        REFERENCE.fullmatch(value) or (group == "design" and TABLE_FILE.fullmatch(value))
+    )
+
+
 def _is_a_function(value: Any) -> bool:
-    return is_code(value) or (isinstance(value, str) and bool(REFERENCE.fullmatch(value)))
+    return is_code(value) or is_table(value) or (isinstance(value, str) and bool(REFERENCE.fullmatch(value)))
 
 
 def _misspelled_parameter(group: str, name: str) -> InputError:
@@ -149,8 +165,8 @@ def _set_parameters(layer: Layer, group: str, name: str, parameters: Any, base: 
     if not isinstance(parameters, dict):
         raise _misspelled_parameter(group, name)
     parameters = dict(parameters)
-    if isinstance(function := parameters.get("function"), str) and REFERENCE.fullmatch(function):
-        parameters["function"] = absolute(function, base or Path())
+    if _names_a_file(group, function := parameters.get("function")):
+        parameters["function"] = absolute(str(function), base or Path())
     for parameter, value in parameters.items():
         _refuse_decimal_comma(".".join(filter(None, [group, name, str(parameter)])), value, base)
     layer.parameters.setdefault((group, name), {}).update(parameters)

@@ -7,6 +7,12 @@ from kreg_sim.config.catalog import SHIPPED, Catalog
 from kreg_sim.config.documents import read_yaml
 from kreg_sim.study import GROUPS
 
+_OTHERS = {
+    "truth": ", or a formula such as x*sin(10*x)",
+    "design": ", rows.csv or scipy.stats.NAME",
+    "estimator": ", or a dotted name such as sklearn.svm.SVR",
+}
+
 
 def _section(title: str, rows: dict[str, str]) -> str:
     width = max(map(len, rows))
@@ -38,7 +44,11 @@ def listing(catalog: Catalog) -> str:
                 f"  [{group}.{name}.{key}={value}]" for key, value in catalog.options[group][name].items()
             )
             rows[name] = _first_comment(path) + parameters
-        sections.append(_section(f"{group} (default {_default(catalog, group)}; your own is file.py:name)", rows))
+        sections.append(
+            _section(
+                f"{group} (default {_default(catalog, group)}; your own is file.py:name{_OTHERS.get(group, '')})", rows
+            )
+        )
     return "\n\n".join([*sections, key_listing("Other keys")])
 
 

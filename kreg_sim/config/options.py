@@ -1,5 +1,6 @@
 """From the names, references and callables given for a config group to its options."""
 
+import re
 from itertools import count, product
 from math import prod
 from numbers import Real
@@ -9,18 +10,42 @@ from typing import Any
 from kreg_sim.config import values
 from kreg_sim.config.catalog import Catalog
 from kreg_sim.config.layers import Layer
-from kreg_sim.config.own_code import REFERENCE, Loader, absolute, is_code, reference_to
+from kreg_sim.config.own_code import DOTTED, REFERENCE, Loader, absolute, imported, is_code, reference_to
 from kreg_sim.config.source_digest import source_digest
+from kreg_sim.config.tables import TABLE_FILE, is_table, read_table, table_digest, table_of
 from kreg_sim.errors import InputError, unknown
 from kreg_sim.methods import TUNINGS
 from kreg_sim.methods.own import estimator_facts
+from kreg_sim.scenarios.formulas import looks_like_a_formula, parse_formula
+from kreg_sim.scenarios.outside_designs import Table
 from kreg_sim.smoothing.kernels import ALIASES, Kernel
 from kreg_sim.study import Option
 
 _NOT_IN_A_FILE = "<a Python object; write file.py:name here>"
 
 
+def _digest(source: Any, function: Any) -> str:
+    if isinstance(function, Table):
+        return table_digest(function)
+    return "library" if isinstance(source, str) and not REFERENCE.fullmatch(source) else source_digest(source)
+
+
+def _formula_parameters(text: str, given: dict[str, Any]) -> dict[str, Any]:
+    names = parse_formula(text).parameters
+    for name in sorted(names - given.keys()):
+        if name.lower() in ("x", "pi") or re.fullmatch(r"(pi|[a-z])x\d*|x[a-z0]", name):
+            raise InputError(f"the formula {text!r} has {name}; write x or x1, x2, ..., with * between factors")
+        raise InputError(f"the formula {text!r} needs a value for {name}; give truth.{name}=NUMBER")
+    for name in given.keys() - names:
+        raise unknown(f"parameter of the formula {text!r}:", name, sorted(names))
+    return given
+
+
 def _name_of(item: Any) -> str:
+    if is_table(item):
+        return "table"
+    if hasattr(item, "dist") and hasattr(item, "kwds"):  # A SciPy distribution.
+        return f"{item.dist.name}({', '.join([*map(str, item.args), *(f'{k}={v}' for k, v in item.kwds.items())])})"
     if hasattr(item, "get_params") and not isinstance(item, type):
         return " ".join(repr(item).split())
     return item.name if isinstance(item, Kernel) else getattr(item, "__name__", type(item).__name__)
@@ -45,10 +70,12 @@ class OptionResolver:
             parameters = resolved(parameters)
             source = parameters.pop("function", None)
             function = self._function(group, name, source)
-            digest = None if source is None else source_digest(source)
+            digest = None if source is None else _digest(source, function)
             if not isinstance(item, str):
                 name = self._free_name(group, name, item)
-            if self._sources.setdefault((group, name), source) != source:
+            if (known := self._sources.setdefault((group, name), source)) is not source and not (
+                isinstance(known, str) and known == source
+            ):
                 raise InputError(f"two different functions are both called {group} {name}; rename one")
             sweeps = {
                 key: self._values(f"{group}.{name}.{key}", group, name, key, value, digest)
@@ -74,9 +101,11 @@ class OptionResolver:
             self.used.update((group, name) for name in names)
             return {key: value for name in names for key, value in layer.parameters.get((group, name), {}).items()}
 
-        if is_code(item):
+        if is_code(item) or is_table(item):
             name = _name_of(item)
             return name.strip("<>"), {"function": item} | given(name)
+        if group == "noise" and isinstance(item, Real):
+            raise InputError(f"noise is the kind of noise ({', '.join(known)}); for its size write sigma={item}")
         if not isinstance(item, str):
             raise InputError(f"{group} must be a name, file.py:name or a function, got {item!r}")
         if "function" in layer.parameters.get((group, item), {}):
@@ -85,8 +114,15 @@ class OptionResolver:
             return f"{Path(match['path']).name}:{match['name']}", {"function": item} | given(item, match["name"])
         if item.endswith(".py"):
             raise InputError(f"{group}={item} needs the name of a function in it, as in {item}:name")
+        if group == "design" and TABLE_FILE.fullmatch(item):
+            return Path(item).name, {"function": item} | given(item, Path(item).stem)
+        if group in ("estimator", "design") and DOTTED.fullmatch(item):
+            short = item.rpartition(".")[2]
+            return item if short in known else short, {"function": item} | given(item, short)
         name = item if item in known else item.lower().replace("-", "_").replace(" ", "_")
         name = ALIASES.get(name, name) if group == "kernel" else name
+        if name not in known and group == "truth" and looks_like_a_formula(item):
+            return " ".join(item.split()), _formula_parameters(item, given(item))
         if name not in known:
             raise unknown(group, item, known)
         defaults, parameters = dict(known[name]), given(name, item)
@@ -103,6 +139,12 @@ class OptionResolver:
         return name, defaults | parameters
 
     def _function(self, group: str, name: str, source: Any) -> Any:
+        if group == "design" and is_table(source):
+            return table_of(source)
+        if isinstance(source, str) and group == "design" and TABLE_FILE.fullmatch(source):
+            return read_table(Path(source))
+        if isinstance(source, str) and group in ("estimator", "design") and DOTTED.fullmatch(source):
+            return self.loader and imported(group, source)
         if isinstance(source, str) and not REFERENCE.fullmatch(source):
             raise InputError(f"{group} {name} needs function: file.py:name, got {source!r}")
         function = source
@@ -122,7 +164,9 @@ class OptionResolver:
 
     def _values(self, key: str, group: str, name: str, parameter: str, value: Any, digest: str | None) -> list[Any]:
         found = values.listed(key, value)
-        if digest is None and self.catalog.is_number(group, name, parameter):
+        if digest is None and (
+            name not in self.catalog.options[group] or self.catalog.is_number(group, name, parameter)
+        ):
             found = [int(x) if (x := values.number(key, item)).is_integer() else x for item in found]
         elif digest is None:
             found = [str(item).lower() for item in found]

@@ -4,30 +4,57 @@ import importlib
 import inspect
 import re
 import sys
+from difflib import get_close_matches
 from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from kreg_sim.errors import InputError, one_line, unknown
+from kreg_sim.errors import InputError, one_line, require, unknown
 from kreg_sim.files import typed_path
+from kreg_sim.methods.base import Estimator
 from kreg_sim.modules import is_own_file, own_modules
 from kreg_sim.scenarios.designs import Design
+from kreg_sim.scenarios.outside_designs import is_distribution
+from kreg_sim.scenarios.own import guarded, is_a
 
 REFERENCE = re.compile(r"(?P<path>.+\.py):(?P<name>\w+)")
+DOTTED = re.compile(r"[A-Za-z_]\w*(\.[A-Za-z_]\w*)+")
 
 
 def is_code(value: Any) -> bool:
     """A function, a class, an estimator or a design."""
-    return callable(value) or hasattr(value, "fit") or isinstance(value, Design)
+    return callable(value) or hasattr(value, "fit") or isinstance(value, Design) or is_distribution(value)
+
+
+def imported(group: str, dotted: str) -> Any:
+    """A library's regressor or a SciPy distribution. Nothing else, since a study would go on to call it."""
+    module, _, name = dotted.rpartition(".")
+    if group == "design" and module != "scipy.stats":
+        raise InputError(f"design {dotted} must be a distribution of scipy.stats, a .csv file, or file.py:name")
+    if "__main__" in module.split("."):
+        raise InputError(f"{dotted} is a program, not a regressor")
+    found = guarded(f"importing {module}", lambda: importlib.import_module(module))
+    if not hasattr(found, name):
+        raise unknown(f"name in {module}:", name, get_close_matches(name, dir(found), n=5, cutoff=0.4))
+    value = getattr(found, name)
+    if group == "design":
+        require(is_distribution(value), "design", "a distribution of scipy.stats", dotted)
+        return value
+    is_a_model = inspect.isclass(value) and hasattr(value, "fit") and hasattr(value, "predict")
+    is_a_classifier = is_a_model and any(base.__name__ == "ClassifierMixin" for base in value.__mro__)
+    require(
+        (is_a_model and not is_a_classifier) or is_a(value, Estimator), "estimator", "the class of a regressor", dotted
+    )
+    return value
 
 
 def absolute(reference: str, base: Path) -> str:
     """The reference with its file looked up beside `base`, or else in the working folder."""
-    file, _, name = reference.rpartition(":")
+    file, colon, name = reference.rpartition(":") if REFERENCE.fullmatch(reference) else (reference, "", "")
     for path in (base / typed_path(file), Path(file)):
         if path.is_file():
-            return f"{path.resolve()}:{name}"
-    raise InputError(f"there is no file {base / file} for {reference}")
+            return f"{path.resolve()}{colon}{name}"
+    raise InputError(f"there is no file {base / file}" + (f" for {reference}" if name else ""))
 
 
 class Loader:

@@ -15,6 +15,7 @@ from omegaconf import OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
 from kreg_sim.config.interpolation import Template
+from kreg_sim.config.tables import is_table
 from kreg_sim.errors import InputError, require
 from kreg_sim.methods.tuning import Tuning
 from kreg_sim.scenarios.places import Place
@@ -32,7 +33,7 @@ _FORMS = {
 }
 # What Hydra's grammar would misread: our sequences, and paths with unusual characters.
 _TO_QUOTE = re.compile(
-    rf"""('[^']*'|"[^"]*")|({_SEQUENCE.pattern}|[^,\[\]{{}}\s][^,\[\]{{}}]*\.py:\w+)""", re.IGNORECASE
+    rf"""('[^']*'|"[^"]*")|({_SEQUENCE.pattern}|[^,\[\]{{}}\s][^,\[\]{{}}]*\.(py:\w+|[ct]sv\b))""", re.IGNORECASE
 )
 
 
@@ -44,6 +45,8 @@ def parse_text(key: str, text: str) -> Any:
     """A value in Hydra's override grammar."""
     if max(accumulate((c in "[{(") - (c in "]})") for c in text), default=0) > MAX_DEPTH:
         raise InputError(f"the brackets of {key} are nested over {MAX_DEPTH} deep")
+    if key.lower() == "truth" and not re.search(r"""[{'"]""", text):
+        return _formulas(text)
     quoted = _TO_QUOTE.sub(lambda match: match[1] or "'" + match[2].replace("'", r"\'") + "'", text.strip())
     try:
         override = OverridesParser.create().parse_override(f"key={quoted}")
@@ -51,6 +54,16 @@ def parse_text(key: str, text: str) -> Any:
     except (HydraException, TypeError):
         raise InputError(f"cannot read {key}={text}; separate values with commas, as in n=100,200") from None
     return _unquoted(value)
+
+
+def _formulas(text: str) -> Any:
+    """Hydra's grammar has no room for one, so truths are parted here, at the commas outside brackets."""
+    inner = text.strip()[1:-1] if re.fullmatch(r"\[[^\[\]]*\]", text.strip()) else text
+    depths = accumulate((c == "(") - (c == ")") for c in inner)
+    parts = "".join("\0" if c == "," and depth == 0 else c for c, depth in zip(inner, depths, strict=True)).split("\0")
+    if not all(parts := [part.strip() for part in parts]):
+        raise InputError(f"cannot read truth={text}; separate values with commas, as in truth=sine,x^2")
+    return parts[0] if len(parts) == 1 else Sweep(parts)
 
 
 def _unquoted(value: Any) -> Any:
@@ -112,16 +125,22 @@ def listed(key: str, value: Any, whole: bool = False) -> list[Any]:
         if match := _SEQUENCE.fullmatch(value.strip()):
             values = _sequence(key, value, match[1].lower(), match[2])
             return [round(number) for number in values] if whole else values
-        if ".py:" not in value and re.search(r"[,(\[]", value) and (parsed := parse_text(key, value)) != value:
+        if (
+            not re.search(r"\.py:|\.[ct]sv$", value, re.IGNORECASE)
+            and re.search(r"[,(\[]", value)
+            and (parsed := parse_text(key, value)) != value
+        ):
             return listed(key, parsed, whole)
         return [value.strip()]
+    if key == "design" and is_table(value):
+        return [value]
     if hasattr(value, "tolist"):
         value = value.tolist()
     if not isinstance(value, list | tuple | range | set):
         return [value]
     parts = sorted(value) if isinstance(value, set) else list(value)
     # In brackets, YAML splits geomspace(a,b,count) at its commas.
-    if any(isinstance(part, str) and part.count("(") != part.count(")") for part in parts):
+    if len(parts) > 1 and any(isinstance(part, str) and part.count("(") != part.count(")") for part in parts):
         parts = [parse_text(key, ",".join(map(str, parts)))]
     if not parts:
         raise InputError(f"{key} has no values")
@@ -141,6 +160,11 @@ def distinct(values: list[Any]) -> list[Any]:
 
 
 def number(key: str, value: Any) -> float:
+    if match := re.fullmatch(r"(\d+)(?:\.\.\.?|:|-)(\d+)", str(value)):
+        raise InputError(
+            f"{key} must be a number, got {value!r}; "
+            f"for every one in between write '{key}=range({match[1]},{int(match[2]) + 1})'"
+        )
     try:
         require(isinstance(value, Real | str) and not isinstance(value, bool), key, "a number", value)
         result = float(value)
@@ -209,16 +233,18 @@ def places(value: Any, on_a_line: bool) -> list[Place]:
     """A flat list of numbers is one point, unless the study is on a line, where it can only be a sweep."""
     if hasattr(value, "tolist"):
         value = value.tolist()
-    if isinstance(value, str) and value.strip().lower() in ("average", "interior"):
+    if isinstance(value, str) and value.strip().lower() in ("average", "interior", "observed"):
         return [value.strip().lower()]
     if isinstance(value, str) and _is_word(value):
         if _SEQUENCE.fullmatch(value.strip()):
             return [(point,) for point in listed("at", value)]
-        require((parsed := parse_text("at", value)) != value.strip(), "at", "average, interior or a point", value)
+        require(
+            (parsed := parse_text("at", value)) != value.strip(), "at", "average, interior, observed or a point", value
+        )
         return places(parsed, on_a_line)
     if not isinstance(value, list | tuple):
         return [(number("at", value),)]
-    require(len(value) > 0, "at", "average, interior or a point", value)
+    require(len(value) > 0, "at", "average, interior, observed or a point", value)
     flat = all(isinstance(part, Real) for part in value)
     if flat and not isinstance(value, Sweep) and (isinstance(value, tuple) or not on_a_line):
         return [tuple(number("at", part) for part in value)]

@@ -4,7 +4,7 @@ import numpy as np
 from numpy.polynomial import Chebyshev
 
 from kreg_sim.config import values
-from kreg_sim.course.setup import LINE, Setup, method_title
+from kreg_sim.course.setup import Setup, method_title
 from kreg_sim.methods.additive import AdditiveModel
 from kreg_sim.reporting.figures.canvas import DATA, FIT, GREY, INK, TRUTH, VARIANCE, Panel, level_style, literal
 from kreg_sim.smoothing.kernel_constants import kernel_constants
@@ -51,36 +51,36 @@ def bell_curves(setup: Setup) -> list[Panel]:
                 f"$h$ = {h:g}" + (f": {literal(captions[position])}" if len(captions) == len(cells) else ""),
             )
             y = setup.sample(cell)[1]
-            for centre in (values.number("figure.centres", value) for value in setup.options["centres"]):
-                bell = y.min() - 0.3 * np.ptp(y) + 0.3 * np.ptp(y) * kernel.shape(np.abs(LINE - centre) / h)
-                panel.curve(LINE, bell, WINDOW, label="the kernel", series=f"kernel at {centre:g}")
+            for centre in (setup.across(values.number("figure.centres", value)) for value in setup.options["centres"]):
+                bell = y.min() - 0.3 * np.ptp(y) + 0.3 * np.ptp(y) * kernel.shape(np.abs(setup.line - centre) / h)
+                panel.curve(setup.line, bell, WINDOW, label="the kernel", series=f"kernel at {centre:g}")
                 panel.ax.fill_between(
-                    LINE, y.min() - 0.3 * np.ptp(y), bell, color=WINDOW["color"], alpha=0.2, linewidth=0
+                    setup.line, y.min() - 0.3 * np.ptp(y), bell, color=WINDOW["color"], alpha=0.2, linewidth=0
                 )
-            panel.curve(LINE, setup.fit(cell, LINE), FIT)
+            panel.curve(setup.line, setup.fit(cell, setup.line), FIT)
     return panels
 
 
 def polynomials(setup: Setup) -> list[Panel]:
     cell = setup.study.cells[0]
     degrees = [values.whole(0, min(cell.n - 1, 40))("figure.degrees", value) for value in setup.options["degrees"]]
-    (x, y), typical = setup.sample(cell), cell.design.part.typical_points(2000, 1)
-    places = np.concatenate([LINE, x[:, 0], typical[:, 0]])
+    (x, y), typical = setup.sample(cell), cell.domain.whole.typical_points(2000)
+    places = np.concatenate([setup.line, x[:, 0], typical[:, 0]])
     fits = {
         "linear" if degree == 1 else f"polynomial of degree {degree}": Chebyshev.fit(x[:, 0], y, degree)(places)
         for degree in degrees
     }
     fits[method_title(cell)] = setup.fit(cell, places)
-    floor = cell.sigma**2 * np.nan_to_num(cell.noise.part.variance(typical), nan=1).mean()
+    floor = cell.sigma**2 * np.nan_to_num(cell.unit_noise.variance(typical), nan=1).mean()
     with setup.sheet(len(fits), sharey=True) as panels:
         for panel, (title, fit) in zip(panels, fits.items(), strict=True):
-            along, at_data, at_typical = np.split(fit, [len(LINE), len(LINE) + cell.n])
+            along, at_data, at_typical = np.split(fit, [len(setup.line), len(setup.line) + cell.n])
             training, test = (
                 np.mean((y - at_data) ** 2),
                 floor + np.mean((at_typical - setup.truth(cell, typical)) ** 2),
             )
             setup.scatter(panel, cell, title)
-            panel.curve(LINE, along, FIT)
+            panel.curve(setup.line, along, FIT)
             panel.ax.set_ylim(y.min() - 0.15 * np.ptp(y), y.max() + 0.15 * np.ptp(y))
             for name, error in (("training error", training), ("test error", test)):
                 panel.record(name, y=error)
@@ -110,7 +110,7 @@ def weights(setup: Setup) -> list[Panel]:
 
 
 def neighbours(setup: Setup) -> list[Panel]:
-    fine = np.linspace(0, 1, 2001)
+    fine = setup.across(np.linspace(0, 1, 2001))
     with setup.sheet(len(setup.study.cells), sharey=True) as panels:
         for panel, cell in zip(panels, setup.study.cells, strict=True):
             setup.scatter(panel, cell, method_title(cell) + (f", {literal(cell.kernel.name)}" if cell.kernel else ""))
@@ -147,7 +147,7 @@ def equivalent_kernels(setup: Setup) -> list[Panel]:
                 "label": f"{literal(kernel.name)}, $h$ = {h:.3g}",
             }
             shapes.curve(offsets, kernel(offsets / h) / h, style)
-            fits.curve(LINE, setup.fit(cell._replace(tuning=h), LINE), style)
+            fits.curve(setup.line, setup.fit(cell._replace(tuning=h), setup.line), style)
     return panels
 
 
@@ -173,7 +173,7 @@ def surface(setup: Setup) -> list[Panel]:
     additive = cells[-1].method
     setup.need(len(cells) == 2 and isinstance(additive, AdditiveModel), "one kernel fit and then one additive fit")
     assert isinstance(additive, AdditiveModel)
-    axis, (x, y) = (np.arange(60) + 0.5) / 60, setup.sample(cells[0])
+    axis, (x, y) = setup.across((np.arange(60) + 0.5) / 60), setup.sample(cells[0])
     grid = np.stack(np.meshgrid(axis, axis), axis=-1).reshape(-1, 2)
     truth = setup.truth(cells[0], grid)
     surfaces = {"truth, with the data": truth}

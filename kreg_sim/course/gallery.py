@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -18,7 +19,7 @@ from kreg_sim.folder import LITTER
 from kreg_sim.reporting.exports import csv_text
 from kreg_sim.reporting.figures.canvas import Panel, Sheet
 from kreg_sim.reporting.report import TEMPLATES
-from kreg_sim.study import Cell
+from kreg_sim.study import Cell, Study
 
 _INDEX = "gallery.json"
 
@@ -65,14 +66,30 @@ def set_up(catalog: Catalog, name: str, overrides: dict[str, Any], loader: Loade
         else:
             raise unknown(f"option of the figure {name}:", option, options)
     listed = {key: [] if value is None else values.listed(f"figure.{key}", value) for key, value in options.items()}
-    setup = Setup(name, expand(catalog, written, path, keys, loader), listed)
+    setup = Setup(name, _on_the_design(expand(catalog, written, path, keys, loader), keys), listed)
     for field in Cell._fields:
         key = "bandwidth or k" if field == "tuning" else field
+        if field == "sigma" and setup.study.cells[0].snr:
+            continue
         setup.need(field in recipe.sweeps or len(setup.distinct(field)) == 1, f"one value of {key}")
     setup.need(recipe.p is None or setup.distinct("p") == [recipe.p], f"p={recipe.p}")
     count = len(setup.study.cells) if recipe.each_cell_apart else len(setup.distinct("truth"))
     setup.need(count <= (12 if name == "kernels" else MOST_PANELS), f"fewer settings to show side by side than {count}")
     return setup
+
+
+def _on_the_design(study: Study, overrides: dict[str, Any]) -> Study:
+    """A figure's own bandwidths and points are for the unit interval. They stretch with the design."""
+
+    def stretched(cell: Cell) -> Cell:
+        (low, high), given = cell.domain.extent, {key.lower() for key in overrides}
+        if "bandwidth" not in given and cell.tuning_column == "bandwidth" and isinstance(cell.tuning, float):
+            cell = cell._replace(tuning=cell.tuning * (high - low))
+        if "at" not in given and isinstance(cell.at, tuple):
+            cell = cell._replace(at=tuple(low + (high - low) * share for share in cell.at))
+        return cell
+
+    return replace(study, cells=tuple(map(stretched, study.cells)))
 
 
 def draw_figure(setup: Setup) -> Sheet:

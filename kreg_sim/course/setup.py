@@ -18,7 +18,6 @@ from kreg_sim.simulation.draws import ESTIMATOR, Streams, replicate_columns
 from kreg_sim.smoothing.smoothed import Samples
 from kreg_sim.study import Cell, Study
 
-LINE = np.linspace(0, 1, 401)
 MOST_PANELS = 6
 
 
@@ -34,6 +33,15 @@ class Setup:
         if len(result.failures):
             raise InputError(result.failures["message"].iloc[0])
         return result
+
+    def across(self, shares: Any) -> Any:
+        """The points that lie these shares of the way across the design."""
+        low, high = self.study.cells[0].domain.extent
+        return low + (high - low) * shares
+
+    @cached_property
+    def line(self) -> Floats:
+        return self.across(np.linspace(0, 1, 401))
 
     def distinct(self, key: str) -> list[Any]:
         return list(dict.fromkeys(getattr(cell, key) for cell in self.study.cells))
@@ -76,7 +84,7 @@ class Setup:
         x, y = self.sample(cell)
         panel.axes("$x$", "$y$")
         panel.curve(x[:, 0], y, DATA, markevery=1)
-        panel.curve(LINE, self.truth(cell, LINE), TRUTH)
+        panel.curve(self.line, self.truth(cell, self.line), TRUTH)
         panel.ax.set_title(title)
 
 

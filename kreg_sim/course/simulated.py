@@ -93,7 +93,7 @@ def cross_validation(setup: Setup) -> list[Panel]:
 
 
 def boundary(setup: Setup) -> list[Panel]:
-    query = values.number("figure.query", setup.options["query"][0])
+    query = setup.across(values.number("figure.query", setup.options["query"][0]))
     setup.need(setup.distinct("at") == ["average"], "at=average")
     with setup.sheet(2, ("n", "sigma", "kernel")) as panels:
         left, right = panels

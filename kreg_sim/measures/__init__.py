@@ -2,6 +2,14 @@
 
 from collections.abc import Callable
 
-from kreg_sim.measures.base import AbsoluteError, Measure
+from kreg_sim.measures.base import Measure
+from kreg_sim.measures.coverage import Coverage
+from kreg_sim.measures.errors import AbsoluteError, OracleRatio, Quartiles
 
-MEASURES: dict[str, Callable[..., Measure]] = {"absolute_error": AbsoluteError}
+# A study asks for coverage by the key `interval`.
+MEASURES: dict[str, Callable[..., Measure]] = {
+    "absolute_error": AbsoluteError,
+    "quartiles": Quartiles,
+    "oracle": OracleRatio,
+    "coverage": Coverage,
+}

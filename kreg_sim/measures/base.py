@@ -10,6 +10,7 @@ from kreg_sim.arrays import Floats
 from kreg_sim.methods.base import Estimator
 from kreg_sim.methods.tuning import Value
 from kreg_sim.scenarios.own import checked
+from kreg_sim.scenarios.places import Place
 
 
 @dataclass(frozen=True)
@@ -26,24 +27,57 @@ class Fit:
     estimator: Estimator
     tuning: Value  # as a rule chose it, if one did
 
-    def mean(self, values: Floats) -> float:
-        """Over the points."""
-        return float(np.sum(self.weights * values))
+
+@dataclass(frozen=True)
+class Fits:
+    """The same for some replicates, at every tuning of a block."""
+
+    x: Floats  # (replicates, n, p)
+    y: Floats  # (replicates, n)
+    points: Floats
+    weights: Floats  # (replicates, points)
+    truth: Floats
+    prediction: Floats  # (replicates, tunings, points)
+    sigma: float
+    estimator: Estimator
+    tunings: Floats  # (replicates, tunings); NaN if there is none
+
+    def mean(self, values: Floats) -> Floats:
+        """Over the points that count: from (replicates, tunings, points) to (replicates, tunings)."""
+        return np.where(self.weights[:, None] > 0, values * self.weights[:, None], 0).sum(axis=2)
+
+    def one(self, replicate: int, position: int) -> Fit:
+        arrays = self.x[replicate], self.y[replicate], self.points, self.weights[replicate], self.truth
+        read_only: list[Any] = [np.broadcast_to(a, a.shape) for a in (*arrays, self.prediction[replicate, position])]
+        value, tuning = float(self.tunings[replicate, position]), self.estimator.tuning
+        return Fit(*read_only, self.sigma, self.estimator, tuning and (round(value) if tuning.whole else value))  # type: ignore[call-arg,arg-type]
 
 
 class Measure:
+    """Define `of` or, to treat many fits at once, `of_all`."""
+
     columns: tuple[str, ...]  # of the summary
+    quantiles: tuple[float, ...] = ()  # one for each column, in place of its mean over the replicates
 
     def of(self, fit: Fit) -> tuple[float, ...]:
         """A number for each column."""
         raise NotImplementedError
 
+    def of_all(self, fits: Fits) -> Floats:
+        """(columns, replicates, tunings)."""
+        values = [self.of(fits.one(*position)) for position in np.ndindex(fits.tunings.shape)]
+        return np.transpose(values).reshape(-1, *fits.tunings.shape)
 
-class AbsoluteError(Measure):
-    columns = ("absolute_error",)
+    @property
+    def labels(self) -> dict[str, Any]:
+        """The keys that it adds to a cell."""
+        return {}
 
-    def of(self, fit: Fit) -> tuple[float, ...]:
-        return (fit.mean(np.abs(fit.prediction - fit.truth)),)
+    def applies_to(self, estimator: Estimator) -> bool:
+        return True
+
+    def check(self, at: Place) -> None:
+        """Raise ImpossibleCell if it cannot be taken there."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,4 +92,4 @@ class OwnMeasure(Measure):
             values = self.function(fit)
             return np.full(len(fit.points), values) if np.ndim(values) == 0 else values
 
-        return (fit.mean(checked(f"measure {self.columns[0]}", at_each_point, (len(fit.points),))),)
+        return (float(fit.weights @ checked(f"measure {self.columns[0]}", at_each_point, (len(fit.points),))),)

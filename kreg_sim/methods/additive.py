@@ -24,13 +24,11 @@ _SIGNS = 3
 
 
 @dataclass(frozen=True)
-class AdditiveModel(KernelEstimator):
-    degree: int = 1
-    title = "additive model"
-    keeps_constants = True
+class AdditiveEstimator(KernelEstimator):
+    """What every way to fit a sum of local polynomials shares."""
 
-    def __post_init__(self) -> None:
-        require(self.degree == int(self.degree) >= 0, "degree", "a whole number from 0", self.degree)
+    degree: int = 1
+    keeps_constants = True
 
     def terms(self, p: int) -> int:
         return 1 + p * self.degree
@@ -39,10 +37,25 @@ class AdditiveModel(KernelEstimator):
         return 1
 
     def check(self, n: int, p: int, value: Value) -> None:
-        if isinstance(value, str) and value != "gcv":
-            raise ImpossibleCell(f"the additive model is tuned by gcv, not by {value}")
         terms = 1 + p * max(self.degree, 1)
         needs_observations(f"an additive model at p={p} has {terms} polynomial terms, so it", terms, n)
+
+    def theory(self, setting: Setting) -> Theory | None:
+        applies = has_constants(self.kernel, self.degree, setting.p)
+        return AdditiveTheory(setting, self.kernel, self.degree) if applies else None
+
+
+@dataclass(frozen=True)
+class AdditiveModel(AdditiveEstimator):
+    title = "additive model"
+
+    def __post_init__(self) -> None:
+        require(self.degree == int(self.degree) >= 0, "degree", "a whole number from 0", self.degree)
+
+    def check(self, n: int, p: int, value: Value) -> None:
+        if isinstance(value, str) and value != "gcv":
+            raise ImpossibleCell(f"the additive model is tuned by gcv, not by {value}")
+        super().check(n, p, value)
 
     def weights(self, x: Floats, queries: Floats, value: float) -> Floats:
         windows = ((x[:, [j]], point[[j]]) for point in (*x, *queries) for j in range(x.shape[1]))
@@ -74,10 +87,6 @@ class AdditiveModel(KernelEstimator):
         model = self.tuned_model(x, y)
         fits, degenerate, converged = model.predict(y[None], queries)
         return Prediction(fits[0], degenerate | (not converged), Choice(float(np.median(model.bandwidths))), converged)
-
-    def theory(self, setting: Setting) -> Theory | None:
-        applies = has_constants(self.kernel, self.degree, setting.p)
-        return AdditiveTheory(setting, self.kernel, self.degree) if applies else None
 
     def seconds(self, n: int, p: int, queries: int, values: Any, columns: int) -> float:
         if isinstance(values[0], str):

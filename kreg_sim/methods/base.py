@@ -85,6 +85,9 @@ class Estimator:
     def with_kernel(self, kernel: Kernel) -> "Estimator":
         raise NotImplementedError
 
+    def degree_at(self, value: Value) -> int:
+        return self.degree
+
     def terms(self, p: int) -> int:
         """How many coefficients it fits once a window holds all the data."""
         return term_count(p, self.degree)
@@ -93,7 +96,7 @@ class Estimator:
         """Of its windows."""
         return p
 
-    def default_grid(self, n: int, computed: bool) -> Sequence[float]:
+    def default_grid(self, n: int, p: int, computed: bool) -> Sequence[float]:
         return self.tuning.default if self.tuning else ()
 
     def greatest_value(self, n: int) -> float | None:
@@ -104,16 +107,21 @@ class Estimator:
         these effective numbers of points."""
         return False, False
 
+    def weights_and_flags(self, x: Floats, queries: Floats, value: Any) -> tuple[Floats, Bools]:
+        """The weights, and which queries needed a fallback."""
+        return self.weights(x, queries, value), np.zeros(len(queries), bool)
+
     def smooth(self, samples: Samples, queries: Floats, values: Any, generators: Generators = None) -> Smoothed:
         """A linear estimator's fits and variances, from its weights. A built-in has a faster way to the same."""
         shape = len(samples.x), len(values), len(queries)
         responses, variances = samples.responses, samples.variance_rows
         fit, variance = np.empty((responses.shape[1], *shape)), np.empty((variances.shape[1], *shape))
+        degenerate = np.zeros(shape, bool)
         for index, k in np.ndindex(shape[:2]):
-            weights = self.weights(samples.x[index], queries, values[k])
+            weights, degenerate[index, k] = self.weights_and_flags(samples.x[index], queries, values[k])
             fit[:, index, k] = responses[index] @ weights.T
             variance[:, index, k] = variances[index] @ weights.T**2
-        return Smoothed(fit, variance, np.zeros(shape, bool))
+        return Smoothed(fit, variance, degenerate)
 
     def smooth_by_textbook(self, samples: Samples, queries: Floats, values: Any, generators: Generators) -> Smoothed:
         """The plain formulas decline an empty or singular window, with NaN, and leave it to the fast route."""

@@ -31,7 +31,7 @@ class NearestNeighbours(Estimator):
     def __init__(self, weights: str = "uniform") -> None:
         self.smoother = Neighbours(None if weights == "uniform" else as_kernel(weights))
 
-    def default_grid(self, n: int, computed: bool) -> Sequence[float]:
+    def default_grid(self, n: int, p: int, computed: bool) -> Sequence[float]:
         most = n if computed else min(n, _GRID_END)
         steps = range(int(math.log(most, _GRID_RATIO)) + 1)
         return sorted({most, *(round(_GRID_RATIO**step) for step in steps)})

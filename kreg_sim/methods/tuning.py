@@ -38,3 +38,5 @@ class Tuning:
 
 BANDWIDTH = Tuning("bandwidth", "h", rules=RULES, sets="width", meaning="bandwidth")
 NEIGHBOURS = Tuning("k", whole=True, least=1, rules=("cv",), sets="count", meaning="neighbours")
+FREEDOM = Tuning("df", least=2, rules=("gcv",), meaning="degrees of freedom")
+DEGREE = Tuning("degree", whole=True, least=0, rules=("cv",))

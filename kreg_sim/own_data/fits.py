@@ -11,7 +11,7 @@ from kreg_sim.arrays import Bools, Floats
 from kreg_sim.errors import InputError
 from kreg_sim.smoothing.additive import Additive, AdditiveFit
 from kreg_sim.smoothing.local_polynomial import MAX_TERMS, SMALLEST_BANDWIDTH, LocalPolynomial
-from kreg_sim.smoothing.monomials import term_count
+from kreg_sim.smoothing.monomials import higher_degree, term_count
 from kreg_sim.smoothing.neighbours import kth_distances
 from kreg_sim.smoothing.smoothed import Samples
 from kreg_sim.smoothing.weights import Weights
@@ -41,11 +41,6 @@ class Fit(Protocol):
     @property
     def diagonals(self) -> tuple[Floats, Floats]:
         """Of the smoother S at the data, and of its square S S' under the masses."""
-
-
-def _higher(degree: int) -> int:
-    """A fit of even degree is as biased as the next, away from the boundary."""
-    return 2 * (degree // 2 + 1)
 
 
 @dataclass(frozen=True)
@@ -98,7 +93,7 @@ class LocalFit:
         return (piece.matrix(len(self.y)) for piece in self.pieces(queries))
 
     def of_higher_degree(self) -> "LocalFit":
-        (n, p), degree = self.x.shape, _higher(self.smoother.degree)
+        (n, p), degree = self.x.shape, higher_degree(self.smoother.degree)
         while degree > self.smoother.degree and term_count(p, degree) > min((self.neighbours or n) / 2, MAX_TERMS):
             degree -= 1
         # A ridge would put back the bias.

@@ -3,6 +3,7 @@
 import math
 import re
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,8 @@ import pandas as pd
 
 from kreg_sim.analysis.findings import Findings
 from kreg_sim.analysis.tables import key_columns, measure_columns
+from kreg_sim.reporting.words import heading, method_words, option_words
+from kreg_sim.study import GROUPS
 
 _SHOWN = {
     "summary": ["bias2", "variance", "mse", "test_error", "mse_exact", "degenerate", "replicates"],
@@ -18,7 +21,7 @@ _SHOWN = {
         "quantity",
         "against",
         "slope",
-        "interval",
+        "range",
         "expected",
         "fitted",
         "verdict",
@@ -28,7 +31,7 @@ _SHOWN = {
     ],
     "comparisons": ["method", "other", "mse", "other_mse", "difference", "variance_difference", "winner", "note"],
     "selection": ["chosen", "chosen_low", "chosen_high", "best_fixed", "mse", "loss", "ratio"],
-    "required_n": ["method", "target_mse", "required_n", "interval", "source", "note"],
+    "required_n": ["method", "target_mse", "required_n", "range", "source", "note"],
     "failures": ["cell", "replicate", "message"],
     "skipped": ["reason"],
 }
@@ -42,6 +45,9 @@ _LATEX = str.maketrans(
         "|": r"\textbar{}",
         "±": r"$\pm$",
         "²": "$^2$",
+        "σ": r"$\sigma$",
+        "λ": r"$\lambda$",
+        "π": r"$\pi$",
         "[": "{[}",
         "]": "{]}",
     }
@@ -126,6 +132,11 @@ def readable(
     if name in ("best", "summary"):
         keys += [key for key in findings.tuning_columns if key not in keys]
         shown[4:4] = measure_columns(findings.cells)
+    if name == "selection":
+        shown += measure_columns(findings.cells)
+        shown = [column for column in shown if table[column].notna().any() or table.empty]
+    if "snr" in whole and whole["snr"].notna().all():  # It gives sigma.
+        keys = [key for key in keys if key != "sigma"]
     if name == "required_n":
         keys = [key for key in keys if key.split(".")[0] not in ("estimator", "kernel", "selector")]
     columns = {_heading(key, keys): list(map(label, table[key])) for key in keys if table[key].notna().any()}
@@ -156,11 +167,11 @@ def _with_intervals(table: pd.DataFrame, name: str) -> pd.DataFrame:
         return ["" if pd.isna(a) else f"{text(a)} {word} {text(b)}" for a, b in pairs]
 
     if name == "required_n":
-        return table.assign(interval=joined("required_n_low", "required_n_high", "to"))
+        return table.assign(range=joined("required_n_low", "required_n_high", "to"))
     if name != "rates":
         return table
     return table.assign(
-        interval=joined("slope_low", "slope_high", "to", "{:.3f}".format),
+        range=joined("slope_low", "slope_high", "to", "{:.3f}".format),
         fitted=joined("fit_from", "fit_to", "to"),
         expected=joined("expected", "tolerance", "±"),
         **{name: table[name].map("{:.3f}".format, na_action="ignore") for name in ("slope", "slope_exact")},
@@ -174,8 +185,22 @@ def label(value: object) -> str:
     return plain(value)
 
 
+def in_words(table: pd.DataFrame) -> pd.DataFrame:
+    """A readable table with headings and names as a reader knows them."""
+    columns = {}
+    for name, column in table.items():
+        if name in ("method", "other", "winner"):
+            column = column.map(method_words)
+        elif name in GROUPS:
+            column = column.map(partial(option_words, name))
+        elif name in ("quantity", "against"):
+            column = column.map(heading)
+        columns[name if heading(name) in columns else heading(name)] = column
+    return pd.DataFrame(columns)
+
+
 def latex_text(findings: Findings, name: str) -> str:
-    table = readable(findings, name)
+    table = in_words(readable(findings, name))
     alignment = "".join(
         "r" if table[column].astype(str).str.fullmatch(r"[-+\d.e ()]*").all() else "l" for column in table
     )

@@ -2,18 +2,14 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property, partial
-from typing import Any
+from functools import cached_property
 
 import numpy as np
 from numpy.random import Generator
 from scipy import special
 
-from kreg_sim.arrays import Floats
-from kreg_sim.errors import ImpossibleCell, InputError, require
-from kreg_sim.scenarios.own import by_name, checked, guarded, instance_of, is_a
-
-_OWN_SAMPLE = 20_000
+from kreg_sim.arrays import Bools, Floats, Ints
+from kreg_sim.errors import ImpossibleCell, require
 
 
 def even_points(count: int, p: int) -> Floats:
@@ -63,6 +59,14 @@ class Design:
         """As `from_uniform`, given that every coordinate lies between its quartiles."""
         return self.from_uniform(0.25 + u / 2)
 
+    def population(self, p: int) -> Floats | None:
+        """All its rows, if it samples from a finite number."""
+        return None
+
+    def leaves_out(self, rng: Generator, n: int, rows: Ints) -> Bools:
+        """Which of these rows of the population `draw` would leave out, given the same generator."""
+        raise NotImplementedError
+
     def typical_points(self, count: int, p: int) -> Floats:
         """Fixed points that are spread as the design is."""
         return self.from_uniform(even_points(count, p))
@@ -70,13 +74,22 @@ class Design:
 
 @dataclass(frozen=True)
 class Uniform(Design):
+    low: float = 0
+    high: float = 1
     flat = True
 
+    def __post_init__(self) -> None:
+        require(self.high > self.low, "high", f"above low, which is {self.low}", self.high)
+
     def from_uniform(self, u: Floats) -> Floats:
-        return u
+        return u if (self.low, self.high) == (0, 1) else self.low + (self.high - self.low) * u
+
+    @cached_property
+    def support(self) -> tuple[float, float]:
+        return float(self.low), float(self.high)
 
     def density(self, x: Floats) -> Floats:
-        return np.ones(x.shape[:-1])
+        return np.full(x.shape[:-1], float(self.high - self.low) ** -x.shape[-1])
 
 
 @dataclass(frozen=True)
@@ -90,7 +103,7 @@ class Grid(Uniform):
 
     def draw(self, rng: Generator, n: int, p: int) -> Floats:
         side = round(n ** (1 / p))
-        return (np.arange(n)[:, None] // side ** np.arange(p)[::-1] % side + 0.5) / side
+        return self.from_uniform((np.arange(n)[:, None] // side ** np.arange(p)[::-1] % side + 0.5) / side)
 
 
 @dataclass(frozen=True)
@@ -127,7 +140,10 @@ class Correlated(Design):
 
     def _mix(self, z: Floats) -> Floats:
         along, across = np.sqrt(self._variances(z.shape[1]))
-        return special.ndtr(across * z + (along - across) * z.mean(axis=1, keepdims=True))
+        return self._from_scores(across * z + (along - across) * z.mean(axis=1, keepdims=True))
+
+    def _from_scores(self, z: Floats) -> Floats:
+        return special.ndtr(z)
 
     def draw(self, rng: Generator, n: int, p: int) -> Floats:
         return self._mix(rng.standard_normal((n, p)))
@@ -139,7 +155,7 @@ class Correlated(Design):
         """The normal scores are a common factor plus independent parts. Draw the factor given that all p fall
         between the quartiles, and then each part given the factor."""
         count, p = u.shape
-        if p == 1:
+        if p == 1 or not self.correlation:
             return super().central_half(u, rng)
         common, own, quartile = np.sqrt(self.correlation), np.sqrt(1 - self.correlation), special.ndtri(0.75)
 
@@ -152,73 +168,82 @@ class Correlated(Design):
         mass = np.cumsum(np.append(0, np.exp(-(middles**2) / 2) * (high - low) ** p))
         factor = np.interp(rng.random((count, 1)), mass / mass[-1], edges)
         low, high = limits(factor)
-        return special.ndtr(common * factor + own * special.ndtri(low + u * (high - low)))
+        return self._from_scores(common * factor + own * special.ndtri(low + u * (high - low)))
 
     def density(self, x: Floats) -> Floats:
-        z, p = special.ndtri(x), x.shape[-1]
-        along, across = self._variances(p)
-        whole, diagonal = (z**2).sum(axis=-1), p * z.mean(axis=-1) ** 2
-        exponent = whole - diagonal / along - (whole - diagonal) / across
-        return np.exp(exponent / 2) / np.sqrt(along * across ** (p - 1))
+        z = special.ndtri(x)
+        return np.exp(((z**2).sum(axis=-1) - self._quadratic_form(z)) / 2) / self._volume(z)
+
+    def _quadratic_form(self, z: Floats) -> Floats:
+        along, across = self._variances(z.shape[-1])
+        whole, diagonal = (z**2).sum(axis=-1), z.shape[-1] * z.mean(axis=-1) ** 2
+        return diagonal / along + (whole - diagonal) / across
+
+    def _volume(self, z: Floats) -> float:
+        """The root of the correlation matrix's determinant."""
+        along, across = self._variances(z.shape[-1])
+        return float(np.sqrt(along * across ** (z.shape[-1] - 1)))
 
 
-@dataclass(frozen=True, eq=False)
-class OwnDesign(Design):
-    """Checks all that a user's `Design` returns."""
-
-    name: str
-    definition: Design
-
-    def from_uniform(self, u: Floats) -> Floats:
-        return checked(f"design {self.name}", lambda: self.definition.from_uniform(u.copy()), u.shape)
-
-    def density(self, x: Floats) -> Floats:
-        return guarded(f"design {self.name}", lambda: np.reshape(self.definition.density(x.copy()), x.shape[:-1]))
-
-    @cached_property
-    def support(self) -> tuple[float, float]:
-        return guarded(f"design {self.name}", lambda: self.definition.support)
-
-    def check(self, n: int, p: int) -> None:
-        """A density that belongs to other points would give false theory lines and verdicts."""
-        guarded(f"design {self.name}", lambda: self.definition.check(n, p))
-        u, step = 0.05 + 0.9 * even_points(31, p), 1e-6
-        stretch = (self.from_uniform(u + step) - self.from_uniform(u - step)) / (2 * step)
-        ratio = np.median(self.density(self.from_uniform(u)) * np.abs(stretch).prod(axis=1))
-        if abs(ratio - 1) > 1e-3 or np.isnan(self.support).any():
-            raise InputError(
-                f"design {self.name}: from_uniform must be each column's quantile function on [0, 1], and density "
-                f"the product of their densities; at p={p} it is {ratio:.3g} times that"
-            )
-
-
-@dataclass(frozen=True, eq=False)
-class DrawnDesign(Design):
-    """function(rng, n, p) returns the (n, p) observations."""
-
-    name: str
-    function: Callable[..., Any]
-    pooled = True
+@dataclass(frozen=True, kw_only=True)
+class Normal(Correlated):
+    mean: float
+    sd: float
     support = (-np.inf, np.inf)
 
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        require(self.sd > 0, "sd", "positive", self.sd)
+
+    def _from_scores(self, z: Floats) -> Floats:
+        return self.mean + self.sd * z
+
+    def density(self, x: Floats) -> Floats:
+        z = (x - self.mean) / self.sd
+        return np.exp(-self._quadratic_form(z) / 2) / (np.sqrt(2 * np.pi) * self.sd) ** x.shape[-1] / self._volume(z)
+
+
+@dataclass(frozen=True)
+class Mixture(Design):
+    """Independent columns, each from a normal at -centre, with this weight, or else from one at centre."""
+
+    centre: float
+    sd: float
+    weight: float
+    support = (-np.inf, np.inf)
+
+    def __post_init__(self) -> None:
+        require(self.sd > 0, "sd", "positive", self.sd)
+        require(0 < self.weight < 1, "weight", "between 0 and 1", self.weight)
+
     def draw(self, rng: Generator, n: int, p: int) -> Floats:
-        return checked(f"design {self.name}", lambda: by_name(self.function, rng=rng, n=n, p=p), (n, p))
+        return np.where(rng.random((n, p)) < self.weight, -self.centre, self.centre) + self.sd * rng.standard_normal(
+            (n, p)
+        )
 
-    def typical_points(self, count: int, p: int) -> Floats:
-        rng = np.random.default_rng(0)
-        sample = self.draw(rng, max(_OWN_SAMPLE, 2 * count), p)
-        if p == 1:
-            return np.quantile(sample, even_points(count, 1))
-        return rng.choice(sample, count, replace=False)
+    def _mixed(self, function: Callable[[Floats], Floats], x: Floats) -> Floats:
+        return self.weight * function((x + self.centre) / self.sd) + (1 - self.weight) * function(
+            (x - self.centre) / self.sd
+        )
+
+    @cached_property
+    def _quantiles(self) -> tuple[Floats, Floats]:
+        """A fine table of log-odds and x, in which the quantile function is all but straight."""
+        x = np.unique(np.add.outer([-self.centre, self.centre], self.sd * np.linspace(-9, 9, 2**14)))
+        return np.log(self._mixed(special.ndtr, x) / self._mixed(lambda z: special.ndtr(-z), x)), x
+
+    def from_uniform(self, u: Floats) -> Floats:
+        return np.interp(special.logit(u), *self._quantiles)
+
+    def density(self, x: Floats) -> Floats:
+        return (self._mixed(lambda z: np.exp(-(z**2) / 2), x) / (np.sqrt(2 * np.pi) * self.sd)).prod(axis=-1)
 
 
-def own_design(name: str, source: Any, arguments: dict[str, Any]) -> Design:
-    if not is_a(source, Design):
-        return DrawnDesign(name, partial(source, **arguments))
-    definition = instance_of(f"design {name}", source, arguments)
-    if type(definition).from_uniform is Design.from_uniform:
-        return DrawnDesign(name, definition.draw)
-    return OwnDesign(name, definition)
-
-
-DESIGNS: dict[str, Callable[..., Design]] = {"uniform": Uniform, "grid": Grid, "beta": Beta, "correlated": Correlated}
+DESIGNS: dict[str, Callable[..., Design]] = {
+    "uniform": Uniform,
+    "grid": Grid,
+    "beta": Beta,
+    "correlated": Correlated,
+    "normal": Normal,
+    "mixture": Mixture,
+}

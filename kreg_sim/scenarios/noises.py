@@ -1,7 +1,7 @@
 """Noise of unit variance; a study multiplies it by sigma."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, ClassVar
 
 import numpy as np
@@ -10,6 +10,7 @@ from numpy.random import Generator
 from kreg_sim.arrays import Floats
 from kreg_sim.errors import require
 from kreg_sim.scenarios.own import by_name, checked
+from kreg_sim.scenarios.places import Domain
 
 
 @dataclass(frozen=True)
@@ -31,6 +32,10 @@ class Noise:
         """For x (..., p)."""
         return np.ones(x.shape[:-1])
 
+    def on(self, domain: Domain) -> "Noise":
+        """As it is on this design."""
+        return self
+
 
 @dataclass(frozen=True)
 class StudentT(Noise):
@@ -49,9 +54,10 @@ class StudentT(Noise):
 
 @dataclass(frozen=True)
 class Heteroskedastic(Noise):
-    """Normal, with variance 1 + slope (x_1 - 1/2)."""
+    """Normal, with variance 1 + slope (t - 1/2), where t goes from 0 to 1 as x_1 crosses the design."""
 
     slope: float
+    extent: tuple[float, float] = (0.0, 1.0)
     constant_variance = False
 
     def __post_init__(self) -> None:
@@ -61,7 +67,11 @@ class Heteroskedastic(Noise):
         return rng.standard_normal(len(x)) * np.sqrt(self.variance(x))
 
     def variance(self, x: Floats) -> Floats:
-        return 1 + self.slope * (np.clip(x[..., 0], 0, 1) - 0.5)
+        low, high = self.extent
+        return 1 + self.slope * (np.clip((x[..., 0] - low) / (high - low), 0, 1) - 0.5)
+
+    def on(self, domain: Domain) -> Noise:
+        return replace(self, extent=domain.extent)
 
 
 @dataclass(frozen=True)

@@ -6,19 +6,19 @@ the scatter between draws shows its error.
 
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from typing import NamedTuple, Protocol
 
 import numpy as np
 from numpy.random import Generator
 
-from kreg_sim.arrays import Floats, Ints
+from kreg_sim.arrays import Bools, Floats, Ints
 from kreg_sim.errors import InputError
 from kreg_sim.scenarios.designs import Design, even_points
 from kreg_sim.scenarios.focus import Peak, find_peak, has_peak, heights, roughness_along
 from kreg_sim.scenarios.truths import Function
 
-Place = str | tuple[float, ...]  # "average", "interior" or a point; one coordinate stands for all
+Place = str | tuple[float, ...]  # "average", "interior", "observed" or a point; one coordinate stands for all
 _FINE = 2**15  # equal shares of a line, from which its strata are made
 # Beside the even part, which counts 1, how many strata go to the ends of a line and to a truth's rough places.
 _AT_THE_ENDS, _WHERE_ROUGH = 0.3, 0.7
@@ -30,6 +30,7 @@ _LEAST_INSIDE = 8
 class Points(NamedTuple):
     x: Floats  # (points, p)
     weights: Floats  # (points,)
+    rows: Ints | None = None  # of the design's population, if it has one
 
 
 class Region(Protocol):
@@ -58,10 +59,11 @@ class Domain:
         return self.cut(np.concatenate([self.design.draw(rng, self.n, self.p) for _ in range(draws)]))
 
     def cut(self, x: Floats) -> Floats:
-        if not self.interior:
-            return x
-        low, high = np.quantile(x, [0.25, 0.75], axis=0, method="inverted_cdf")
-        return x[((x >= low) & (x <= high)).all(axis=1)]
+        return x[self.holds(x)] if self.interior else x
+
+    def holds(self, x: Floats) -> Bools:
+        low, high = np.quantile(x, [0.25, 0.75] if self.interior else [0, 1], axis=0, method="inverted_cdf")
+        return ((x >= low) & (x <= high)).all(axis=1)
 
     def draws_for(self, size: int) -> int:
         """How many samples make a pool of this size. Tiny samples stop short, since each takes a call."""
@@ -73,6 +75,37 @@ class Domain:
             return self.from_uniform(even_points(count, self.p), np.random.default_rng(0))
         pilot = _pilot(self)
         return pilot[(even_points(count, 1)[:, 0] * len(pilot)).astype(int)]
+
+    @property
+    def whole(self) -> "Domain":
+        return Domain(self.design, self.n, self.p, interior=False)
+
+    @cached_property
+    def _is_in_the_unit_cube(self) -> bool:
+        """And fills much of it, for a pooled design."""
+        pilot = _pilot(self.whole)
+        return bool(pilot.min() >= 0 and pilot.max() <= 1 and np.ptp(pilot) > 0.5)
+
+    @property
+    def extent(self) -> tuple[float, float]:
+        """Of the first column: its support or, if that is unbounded or unknown, its central 98%."""
+        if np.isfinite(self.design.support).all():
+            return self.design.support
+        if self.design.pooled and self._is_in_the_unit_cube:
+            return 0.0, 1.0
+        low, high = np.quantile(self.whole.typical_points(1000)[:, 0], [0.01, 0.99])
+        return (float(low), float(high)) if high > low else (float(low) - 0.5, float(low) + 0.5)
+
+    @property
+    def scale(self) -> float:
+        """As `Design.scale`. For a pooled design, that of its widest column, to two digits."""
+        if not self.design.pooled:
+            return self.design.scale
+        if self._is_in_the_unit_cube:
+            return 1.0
+        pilot = _pilot(self.whole)
+        between_quartiles = np.ptp(np.quantile(pilot, [0.25, 0.75], axis=0), axis=0).max()
+        return float(f"{2 * between_quartiles or np.ptp(pilot, axis=0).max() or 1:.2g}")
 
 
 def domain_of(design: Design, n: int, p: int, at: Place) -> Domain:
@@ -89,7 +122,9 @@ def _pilot(domain: Domain) -> Floats:
     """A large pool of a user's design: in order on a line, and otherwise shuffled."""
     rng, samples, errors = np.random.default_rng(0), [], []
     size = _LARGEST_POOL if domain.interior and domain.p > 1 else _FINE
-    for _ in range(domain.draws_for(size)):
+    if (population := domain.design.population(domain.p)) is not None:
+        samples.append(population)
+    for _ in range(0 if samples else domain.draws_for(size)):
         try:
             samples.append(domain.design.draw(rng, domain.n, domain.p))
         except InputError as error:  # A design that fails now and then fails its cells, not the study.
@@ -100,7 +135,7 @@ def _pilot(domain: Domain) -> Floats:
     if len(pilot) < _LEAST_INSIDE and domain.interior:
         raise InputError(
             f"at=interior holds almost none of your design at p={domain.p}: {len(pilot)} of "
-            f"{len(samples) * domain.n:,} points had every coordinate between its quartiles; use at=average or a point"
+            f"{sum(map(len, samples)):,} points had every coordinate between its quartiles; use at=average or a point"
         )
     return np.sort(pilot, axis=0) if domain.p == 1 else rng.permutation(pilot)[:_FINE]
 
@@ -200,6 +235,20 @@ class PooledCloud:
         return Points(pool[chosen], 1 / (chances[chosen] * self.count * self.draws * self.domain.n))
 
 
+@dataclass(frozen=True)
+class Rows:
+    """Evenly spaced rows of a finite population, in the order of their first column."""
+
+    population: Floats
+    inside: Ints
+    count: int
+    focused = False
+
+    def draw(self, rng: Generator) -> Points:
+        rows = self.inside[((np.arange(self.count) + rng.random()) * len(self.inside) / self.count).astype(int)]
+        return Points(self.population[rows], np.full(self.count, 1 / self.count), rows)
+
+
 @lru_cache(maxsize=256)
 def region_of(domain: Domain, count: int, truth: Function | None) -> Region:
     """How to draw `count` points for an average, with more of them where this truth needs it."""
@@ -211,6 +260,10 @@ def region_of(domain: Domain, count: int, truth: Function | None) -> Region:
 
 
 def _region(domain: Domain, count: int, truth: Function | None) -> Region:
+    if (population := domain.design.population(domain.p)) is not None:
+        _pilot(domain)  # It refuses an interior that holds almost nothing.
+        order = np.argsort(population[:, 0], kind="stable")
+        return Rows(population, order[domain.holds(population)[order]], count)
     if domain.p == 1:
         quantiles = _quantiles(domain)
         roughness = truth and roughness_along(quantiles, truth)

@@ -32,8 +32,24 @@ def examined(truth: Truth, design: Design, points: Floats, reaches_faces: bool) 
         smoothness = _at_a_point(function, design, points)
     else:
         smoothness = _on_average(function, design, points, reaches_faces)
-    additive = smoothness == "smooth" and _is_additive(function, design, points.shape[1])
+    additive = _is_additive(function, design, points.shape[1])
     return Truth(function, smoothness=smoothness, additive=additive)
+
+
+def lipschitz_constant(truth: Truth, design: Design, p: int) -> float:
+    """For a sum of curves on a bounded design, from the steepest slope of each. Otherwise it is not known."""
+    low, high = design.support
+    if not ((truth.additive or p == 1) and math.isfinite(high - low)):
+        return math.inf
+    along, squares = np.linspace(low, high, 2**16 // p + 1), np.zeros(2)
+    for axis in range(p):
+        points = np.full((len(along), p), (low + high) / 2)
+        points[:, axis] = along
+        with np.errstate(all="ignore"):
+            values = truth.function(points)
+        squares += [np.abs(np.diff(values[::every]) / np.diff(along[::every])).max() ** 2 for every in (1, 8)]
+    # Across a jump or a cusp, the slope grows as the steps shrink.
+    return math.sqrt(squares[0]) if squares[0] <= 1.02 * squares[1] + 1e-18 else math.inf
 
 
 def _at_a_point(function: Function, design: Design, point: Floats) -> Smoothness:

@@ -16,7 +16,7 @@ from kreg_sim.errors import InputError
 from kreg_sim.methods.base import Estimator
 from kreg_sim.methods.tuning import Value
 from kreg_sim.scenarios.noises import Noise
-from kreg_sim.scenarios.places import Place, Region, domain_of, point_of, region_of
+from kreg_sim.scenarios.places import Domain, Place, Region, domain_of, point_of, region_of
 from kreg_sim.scenarios.truths import Truth, truth_on
 from kreg_sim.simulation.draws import Streams
 from kreg_sim.simulation.sets import set_of
@@ -82,11 +82,20 @@ class Block:
     @property
     def exact(self) -> bool:
         """Whether nothing varies, so that one replicate is enough."""
-        return self.fixed and isinstance(self.at, tuple)
+        return self.fixed and self.at not in ("average", "interior")
+
+    @property
+    def quantiles(self) -> dict[str, float]:
+        """The columns that are a quantile over the replicates."""
+        return {c: q for m in self.measures for c, q in zip(m.part.columns, m.part.quantiles, strict=False)}
 
     @property
     def method(self) -> Estimator:
         return method_of(self.estimator, self.kernel)
+
+    @property
+    def domain(self) -> Domain:
+        return domain_of(self.design.part, self.n, self.p, self.at)
 
     @property
     def streams(self) -> Streams:
@@ -94,11 +103,11 @@ class Block:
 
     @cached_property
     def truths(self) -> dict[Option, Truth]:
-        return {r.truth: truth_on(r.truth.part, self.design.part, self.p) for r in self.responses}
+        return {r.truth: truth_on(r.truth.part, self.domain.whole) for r in self.responses}
 
     @cached_property
     def noises(self) -> dict[Option, Noise]:
-        return {response.noise: response.noise.part for response in self.responses}
+        return {response.noise: response.noise.part.on(self.domain.whole) for response in self.responses}
 
     @property
     def columns(self) -> int:
@@ -110,15 +119,17 @@ class Block:
         """How many points each set of replicates draws for an average."""
         if isinstance(self.at, tuple):
             return 0
+        if self.at == "observed":
+            return self.n
         return self.queries * (1 if self.p == 1 or self.sampled else self.estimator.part.points_factor)
 
     @cached_property
     def region(self) -> Region | None:
         """It draws them. A truth that needs points of its own has blocks of its own, so the first speaks for all."""
-        if isinstance(self.at, tuple):
+        if self.at not in ("average", "interior"):
             return None
         truth = self.truths[self.responses[0].truth]
-        return region_of(domain_of(self.design.part, self.n, self.p, self.at), self.drawn_points, truth.function)
+        return region_of(self.domain, self.drawn_points, truth.function)
 
     @property
     def shared_count(self) -> int:
@@ -131,7 +142,7 @@ class Block:
     def shared_points(self) -> Floats:
         if isinstance(self.at, tuple):
             return point_of(self.at, self.p)
-        return domain_of(self.design.part, self.n, self.p, self.at).typical_points(self.shared_count)
+        return self.domain.typical_points(self.shared_count)
 
     @property
     def points(self) -> int:
@@ -153,7 +164,9 @@ class Block:
         """The estimated cost of a replicate."""
         fits = len(self.responses) * len(self.tunings)
         drawing = 3e-5 * (1 + 2 * self.sampled) + self.n * self.p * (5e-9 + 2e-8 * self.columns)
-        adding = fits * self.points * (5e-9 + 1e-8 * self.sampled) + fits * len(self.measures) * 1e-4
+        adding = fits * self.points * (5e-9 + 1e-8 * self.sampled) + fits * len(self.measures) * (
+            1e-5 + 2e-8 * self.n * max(self.drawn_points, 1)
+        )
         placing = 1e-3 / _USUAL_SET if self.drawn_points else 0
         fitting = self.method.seconds(self.n, self.p, self.points, self.tunings, self.columns)
         if self.route == "textbook" and self.linear:
@@ -163,7 +176,7 @@ class Block:
     @cached_property
     def batch_size(self) -> int:
         """How many replicates are fitted in one call, at most."""
-        if not (self.linear and self.method.batched) or (self.kernel and self.kernel.is_own):
+        if not (self.linear and self.method.batched) or any(o and o.is_own for o in (self.kernel, *self.measures)):
             return 1
         floats = (len(self.responses) + 5) * (len(self.tunings) * self.points + self.n) + 2 * self.n * self.p
         return max(1, min(256, _FLOATS_IN_A_BATCH // floats, int(_TASK_SECONDS / self.seconds)))

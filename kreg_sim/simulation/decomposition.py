@@ -20,6 +20,7 @@ from kreg_sim.simulation.blocks import Block
 from kreg_sim.simulation.moments import Moments
 from kreg_sim.simulation.outcomes import MEASURE, Measured
 from kreg_sim.simulation.planning import Members
+from kreg_sim.simulation.sets import set_of
 from kreg_sim.simulation.tally import Tally
 
 QUANTITIES = ("bias2", "variance", "mse", "test_error", "variance_noise", "variance_design")
@@ -84,7 +85,23 @@ class Decomposition:
         values |= {name.removeprefix(MEASURE): mean for name, mean in self._means.items() if name.startswith(MEASURE)}
         if self.block.exact:
             return {name: np.repeat(value[:, :1], 1 + jackknife.GROUPS, axis=1) for name, value in values.items()}
+        values |= {name: self._quantile(name, share) for name, share in self.block.quantiles.items()}
         return {name: jackknife.rescaled(value, self._group_sizes) for name, value in values.items()}
+
+    def _quantile(self, name: str, share: float) -> Floats:
+        """Leaving a group out moves it as far as the share below it moves, times the slope of the quantiles."""
+        values, count = self._of_cells({name: self.tally.kept[name].swapaxes(1, 2)})[name], self.tally.count
+        numbers = (
+            np.arange(count) if isinstance(self.block.at, tuple) else np.array([set_of(r).number for r in range(count)])
+        )
+        is_member = np.equal.outer(numbers % jackknife.GROUPS, np.arange(jackknife.GROUPS)) * 1.0
+        reach = min(0.24, 2 * np.sqrt(share * (1 - share) / count))
+        low, middle, high = np.quantile(values, [share - reach, share, share + reach], axis=1, keepdims=True)
+        with np.errstate(all="ignore"):
+            below = jackknife.totals_without((values <= middle) @ is_member) / jackknife.totals_without(
+                is_member.sum(axis=0)
+            )
+        return middle - (below - below[:, :1]) * (high - low) / (2 * reach)
 
     def summary(self) -> Measured:
         """The summary's measured columns, (cells,)."""

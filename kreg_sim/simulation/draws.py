@@ -10,6 +10,8 @@ from numpy.random.bit_generator import ISpawnableSeedSequence
 
 from kreg_sim.arrays import Floats
 from kreg_sim.errors import require
+from kreg_sim.scenarios.places import Place
+from kreg_sim.simulation.sets import set_of
 from kreg_sim.study import MAX_SIMULATED_N, Cell
 
 DESIGN, NOISE, FRESH_NOISE, ESTIMATOR = range(4)
@@ -39,6 +41,10 @@ class Streams:
     def generator(self, replicate: int, purpose: int) -> Generator:
         return _generator(b"%d %d %d %d %d" % (self.seed, self.n, self.p, purpose, replicate))
 
+    def for_design(self, replicate: int, at: Place) -> Generator:
+        """Where error is measured at the observations, the replicates of a set share them."""
+        return self.generator(set_of(replicate).replicates.start if at == "observed" else replicate, DESIGN)
+
     def for_points(self, set_number: int) -> Generator:
         """The same for every n, so that the error of the points cancels from a slope in n."""
         return _generator(b"%d %d points %d" % (self.seed, self.p, set_number))
@@ -53,7 +59,7 @@ def replicate_columns(cell: Cell, seed: int, replicate: int) -> dict[str, Floats
     require(replicate >= 0, "replicate", "at least 0", replicate)
     require(cell.n <= MAX_SIMULATED_N, "n", f"at most {MAX_SIMULATED_N:,} to draw a sample", cell.n)
     streams = Streams(seed, cell.n, cell.p)
-    x = cell.design.part.draw(streams.generator(replicate, DESIGN), cell.n, cell.p)
+    x = cell.design.part.draw(streams.for_design(replicate, cell.at), cell.n, cell.p)
     truth = cell.true_function.function(x)
-    y = truth + cell.sigma * cell.noise.part.draw(streams.generator(replicate, NOISE), x)
+    y = truth + cell.sigma * cell.unit_noise.draw(streams.generator(replicate, NOISE), x)
     return {f"x{axis + 1}": x[:, axis] for axis in range(cell.p)} | {"truth": truth, "y": y}

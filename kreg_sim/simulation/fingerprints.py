@@ -64,7 +64,7 @@ def _calls(cell: Cell) -> Iterator[tuple[str, Callable[[], Floats]]]:
         return cell.true_function.function(x())
 
     def noise(x: Callable[[], Floats]) -> Floats:
-        return cell.noise.part.draw(_rng(), x())
+        return cell.unit_noise.draw(_rng(), x())
 
     inputs: dict[str, Callable[[], Floats]] = {f"p={cell.p}": cube}
     if cell.design.is_own:

@@ -3,13 +3,13 @@
 from collections.abc import Callable, Iterable
 from dataclasses import replace
 from functools import partial
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import numpy as np
 
 from kreg_sim.arrays import Bools, Floats
 from kreg_sim.errors import InputError, one_line
-from kreg_sim.measures.base import Fit
+from kreg_sim.measures.base import Fits
 from kreg_sim.scenarios.places import Points
 from kreg_sim.scenarios.truths import Truth
 from kreg_sim.simulation.blocks import Block
@@ -56,14 +56,24 @@ class Fitter:
         return np.array([noise.variance(points) for noise in self.block.noises.values()])[self.noise_rows]
 
     def outcomes(self, replicates: range, points: Floats, weights: Floats | None = None) -> Outcomes:
-        """The block's measures are taken at the first points, if those have `weights`."""
+        """The block's measures are taken at the first points, if those have `weights` (replicates, points)."""
         targets = self._truths(replicates[:1], points[None])[0, self.truth_rows, None, None]
         batches = self.block.batches(replicates)
-        return Outcomes.joined([self._batch(batch, points, weights, targets) for batch in batches])
+        return Outcomes.joined(
+            [
+                self._batch(
+                    batch,
+                    points,
+                    None if weights is None else weights[batch.start - replicates.start :][: len(batch)],
+                    targets,
+                )
+                for batch in batches
+            ]
+        )
 
     def _batch(self, replicates: range, points: Floats, weights: Floats | None, targets: Floats) -> Outcomes:
-        block, design = self.block, self.block.design.part
-        x = self._each(replicates, DESIGN, lambda rng, _: design.draw(rng, block.n, block.p), (block.n, block.p))
+        block = self.block
+        x = self.designs(replicates)
         truths = self._truths(replicates, x)
         noise = self._noise(replicates, x, NOISE) if block.sampled else None
         fitted = self._fitted(replicates, x, truths, noise, points)
@@ -76,11 +86,15 @@ class Fitter:
         fresh = (unit.swapaxes(0, 1)[self.noise_rows] * self.sigmas[:, None, None])[:, :, None]
         if weights is None or not block.measures:
             return replace(outcomes, fresh=fresh)
-        offsets, some = self.offsets[self.truth_rows], slice(len(weights))
+        offsets, some = self.offsets[self.truth_rows], slice(weights.shape[1])
         y = truths[:, self.truth_rows] + offsets + self.sigmas[:, None] * noise[:, self.noise_rows]
         truth = targets[:, 0, 0, some] + offsets
         measured = self._measures(replicates, x, y, Points(points[some], weights), truth, outcomes.error[..., some])
         return replace(outcomes, fresh=fresh, measured=measured)
+
+    def designs(self, replicates: range) -> Floats:
+        block, design = self.block, self.block.design.part
+        return self._each(replicates, DESIGN, lambda rng, _: design.draw(rng, block.n, block.p), (block.n, block.p))
 
     def _fitted(self, replicates: range, x: Floats, truths: Floats, noise: Floats | None, points: Floats) -> Smoothed:
         if noise is None:
@@ -100,18 +114,19 @@ class Fitter:
         """(responses, replicates, tunings) under the name of each column."""
         measures = [option.part for option in self.block.measures]
         measured: Measured = {column: np.zeros(error.shape[:3]) for measure in measures for column in measure.columns}
-        if not points.weights.sum():
-            return measured
-        weights = points.weights / points.weights.sum()
-        for r, i, t in np.ndindex(error.shape[:3]):
-            choice = self.choices.get(replicates[i])
-            arrays: list[Any] = [x[i], y[i, r], points.x, weights, truth[r], truth[r] + error[r, i, t]]
-            tuning = choice.value if choice else self.block.tunings[t]
-            fit = Fit(*map(_read_only, arrays), self.sigmas[r], self.method, tuning)  # type: ignore[call-arg]
+        if isinstance(self.block.tunings[0], str):
+            tunings = np.array([[self.choices[r].value if r in self.choices else np.nan] for r in replicates], float)
+        else:
+            tunings = np.tile(np.array(self.block.tunings, float), (len(replicates), 1))
+        weights = points.weights / points.weights.sum(axis=1, keepdims=True).clip(1e-300)
+        for r, sigma in enumerate(self.sigmas):
+            if any((replicate, r) in self.failures for replicate in replicates):
+                continue
+            fits = Fits(x, y[:, r], points.x, weights, truth[r], truth[r] + error[r], sigma, self.method, tunings)
             for measure in measures:
-                values = self.attempt(partial(measure.of, fit), [replicates[i]], np.arange(len(truth)) == r)
-                for column, value in zip(measure.columns, values or (), strict=False):
-                    measured[column][r, i, t] = value
+                values = self.attempt(partial(measure.of_all, fits), replicates, np.arange(len(truth)) == r)
+                for column, value in zip(measure.columns, () if values is None else values, strict=False):
+                    measured[column][r] = value
         return measured
 
     def _each(
@@ -125,7 +140,12 @@ class Fitter:
         """draw(generator, position) for each replicate, or zeros where that fails."""
         out = np.empty((len(replicates), *shape))
         for i, replicate in enumerate(replicates):
-            rng = self.block.streams.generator(replicate, purpose)
+            streams = self.block.streams
+            rng = (
+                streams.for_design(replicate, self.block.at)
+                if purpose == DESIGN
+                else streams.generator(replicate, purpose)
+            )
             values = self.attempt(partial(draw, rng, i), [replicate], responses)
             out[i] = 0.0 if values is None else values
         return out
@@ -189,10 +209,6 @@ class Fitter:
         fit = prediction.values.reshape(1, 1, 1, -1)
         degenerate = np.broadcast_to(prediction.degenerate, fit.shape[1:])
         return Smoothed(fit, fit * np.nan, degenerate, unconverged=np.array([[not prediction.converged]]))
-
-
-def _read_only(array: Floats) -> Any:
-    return np.broadcast_to(array, array.shape)
 
 
 def _finite(option: Option, truth: Truth, x: Floats) -> Floats:

@@ -60,17 +60,27 @@ def at_each_point(outcomes: Outcomes) -> Measured:
 
 
 def over_the_points(outcomes: Outcomes, weights: Floats, floor: Floats) -> Measured:
-    """Each replicate's weighted sums, (responses, replicates, tunings). `floor` is (responses, points)."""
-    measured: Measured = {name: values @ weights for name, values in at_each_point(outcomes).items()}
-    ones = np.ones((1, outcomes.error.shape[1], 1))
-    measured["weight"] = ones * weights.sum()
-    measured["floor"] = ones * (floor * weights).sum(axis=1)[:, None, None]
-    measured["unit"] = (outcomes.noise @ (weights / floor)[:, None, :, None])[..., 0]
-    measured["degenerate"] = outcomes.degenerate @ weights
-    return measured | {MEASURE + name: values * weights.sum() for name, values in outcomes.measured.items()}
+    """Each replicate's weighted sums, (responses, replicates, tunings). `weights` is (replicates, points), and
+    `floor` is (responses, points)."""
+
+    def summed(values: Any, weights: Floats = weights) -> Floats:
+        return (values @ weights[..., None])[..., 0]
+
+    measured = {name: summed(values) for name, values in at_each_point(outcomes).items()}
+    measured["weight"] = weights.sum(axis=1)[None, :, None]
+    measured["floor"] = (floor @ weights.T)[:, :, None]
+    measured["unit"] = summed(outcomes.noise, weights / floor[:, None])
+    measured["degenerate"] = summed(outcomes.degenerate)
+    return measured | {MEASURE + name: values * measured["weight"] for name, values in outcomes.measured.items()}
 
 
 def spread_within(outcomes: Outcomes, weights: Floats) -> Floats:
-    """(responses, tunings): the sample variance of m among these replicates, summed over the points."""
-    centred = outcomes.error - outcomes.error.mean(axis=1, keepdims=True)
-    return np.einsum("srtq,srtq->stq", centred, centred) @ weights / max(centred.shape[1] - 1, 1)
+    """(responses, tunings): the sample variance of m among the replicates that count at each point, summed over
+    those replicates and the points."""
+    counts = np.count_nonzero(weights, axis=0)
+    if (counts == len(weights)).all():
+        centred = outcomes.error - outcomes.error.mean(axis=1, keepdims=True)
+    else:
+        counted = (weights > 0)[:, None]
+        centred = (outcomes.error - (outcomes.error * counted).sum(axis=1, keepdims=True) / counts.clip(1)) * counted
+    return np.einsum("srtq,srtq->stq", centred, centred) @ (weights.sum(axis=0) / (counts - 1).clip(1))

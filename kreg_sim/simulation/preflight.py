@@ -9,6 +9,7 @@ from joblib import cpu_count
 
 from kreg_sim.errors import InputError, one_line
 from kreg_sim.jackknife import GROUPS
+from kreg_sim.scenarios.truths import TRUTHS
 from kreg_sim.simulation.blocks import Block
 from kreg_sim.simulation.draws import replicate_columns
 from kreg_sim.simulation.fitting import Fitter
@@ -41,7 +42,11 @@ def processes_for(study: Study, seconds: float, at_most: bool = False) -> int:
 
 def tally_bytes(block: Block) -> int:
     fits = len(block.responses) * len(block.tunings)
-    return 8 * fits * ((14 if block.sampled else 10) * len(block.shared_points) + 5 * GROUPS) + 8000
+    return (
+        8 * fits * (len(block.measures) * 3 * GROUPS)
+        + 8 * fits * ((14 if block.sampled else 10) * len(block.shared_points) + 5 * GROUPS)
+        + 8000
+    )
 
 
 def _working_bytes(block: Block) -> int:
@@ -88,7 +93,9 @@ def try_own_functions(study: Study, blocks: list[Block]) -> None:
 
 def _may_fail(cell: Cell) -> bool:
     """Built-in truths are all defined on the unit cube."""
-    return cell.truth.is_own or cell.noise.is_own or cell.design.is_own or cell.design.part.support != (0, 1)
+    return (
+        cell.truth.name not in TRUTHS or cell.noise.is_own or cell.design.is_own or cell.design.part.support != (0, 1)
+    )
 
 
 def with_possible_jobs(study: Study) -> Study:
@@ -135,6 +142,8 @@ def _try_drawing(cell: Cell, seed: int, replicate: int) -> None:
 
 def _try_fitting(block: Block, replicate: int) -> None:
     fitter = Fitter(block)
-    fitter.outcomes(range(replicate, replicate + 1), block.shared_points, np.ones(block.shared_count))
+    fitter.outcomes(
+        range(replicate, replicate + 1), block.shared_points, np.full((1, block.shared_count), 1 / block.shared_count)
+    )
     if len(fitter.failures) == len(block.responses):
         raise InputError(fitter.failures[replicate, 0])

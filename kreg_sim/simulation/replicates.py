@@ -45,14 +45,16 @@ class _Task:
         self.peaks: Measured = {}
         self.probe: Measured = {}
         self.pointwise: Pointwise | None = None
+        self.kept: dict[str, list[Floats]] = {name: [] for name in block.quantiles}
 
     def at_a_point(self) -> None:
         """Every replicate is at the same point, so each stands alone in the jackknife."""
         for batch in self.block.batches(self.replicates):
-            outcomes = self.fitter.outcomes(batch, self.block.shared_points, np.ones(1))
+            weights = np.ones((len(batch), 1))
+            outcomes = self.fitter.outcomes(batch, self.block.shared_points, weights)
             self._add_pointwise(outcomes)
             is_member = np.equal.outer(np.array(batch) % GROUPS, np.arange(GROUPS)) * 1.0
-            for name, values in self._measure(outcomes, np.ones(1), self.floor).items():
+            for name, values in self._measure(outcomes, weights, self.floor).items():
                 self.groups[name] = self.groups.get(name, 0) + values.swapaxes(1, 2) @ is_member
 
     def over_a_random_design(self) -> None:
@@ -60,13 +62,12 @@ class _Task:
         start, stop, drawn = self.replicates.start, self.replicates.stop, self.block.drawn_points
         for number, members in sets_between(start, stop):
             points = self._points(number, members[0])
-            outcomes = self.fitter.outcomes(
-                members, np.concatenate([points.x, self.block.shared_points]), points.weights
-            )
+            weights = self._weights(points, members)
+            outcomes = self.fitter.outcomes(members, np.concatenate([points.x, self.block.shared_points]), weights)
             # A set that is done again, or has borrowed a partner, holds replicates that are not this task's.
             ours = slice(max(start - members.start, 0), stop - members.start)
             self._add_pointwise(outcomes.part(ours, slice(drawn, None)))
-            sums = self._sums_of_a_set(outcomes.part(points=slice(drawn)), points)
+            sums = self._sums_of_a_set(outcomes.part(points=slice(drawn)), points.x, weights)
             if set_of(members[0]).replicates.stop > stop:
                 self.open_set = sums
             else:
@@ -82,13 +83,23 @@ class _Task:
             outcomes = self.fitter.outcomes(numbers[:1], np.concatenate([points.x for points in sets]))
             for i, (number, points) in enumerate(zip(numbers, sets, strict=True)):
                 of_this_set = outcomes.part(points=slice(i * drawn, (i + 1) * drawn))
-                self._add_to_group(number, self._sums_of_a_set(of_this_set, points))
+                self._add_to_group(number, self._sums_of_a_set(of_this_set, points.x, points.weights[None]))
 
     def _points(self, number: int, replicate: int) -> Points:
         block, region = self.block, self.block.region
-        assert region is not None
+        if region is None:
+            return Points(self.fitter.designs(range(replicate, replicate + 1))[0], np.full(block.n, 1 / block.n))
         points = self.fitter.attempt(lambda: region.draw(block.streams.for_points(number)), [replicate])
         return points or Points(block.shared_points[[0] * block.drawn_points], np.ones(block.drawn_points))
+
+    def _weights(self, points: Points, members: range) -> Floats:
+        """(replicates, points). A row of a table counts for the samples that leave it out, if two or more do."""
+        block = self.block
+        if points.rows is None:
+            return np.tile(points.weights, (len(members), 1))
+        generators = (block.streams.for_design(replicate, block.at) for replicate in members)
+        left_out = np.array([block.design.part.leaves_out(rng, block.n, points.rows) for rng in generators])
+        return points.weights * left_out * (left_out.sum(axis=0) > 1)
 
     def _measure(self, outcomes: Outcomes, weights: Floats, floor: Floats) -> Measured:
         measured = over_the_points(outcomes, weights, floor)
@@ -98,10 +109,10 @@ class _Task:
             self.peaks[name] = np.maximum(self.peaks.get(name, 0), measured[name].max(axis=1))
         return measured
 
-    def _sums_of_a_set(self, outcomes: Outcomes, points: Points) -> Measured:
-        measured = self._measure(outcomes, points.weights, self.fitter.floor(points.x))
+    def _sums_of_a_set(self, outcomes: Outcomes, x: Floats, weights: Floats) -> Measured:
+        measured = self._measure(outcomes, weights, self.fitter.floor(x))
         sums = {name: values.sum(axis=1) for name, values in measured.items() if name != "error"}
-        return sums | {"spread": outcomes.error.shape[1] * spread_within(outcomes, points.weights)}
+        return sums | {"spread": spread_within(outcomes, weights)}
 
     def _add_to_group(self, number: int, sums: Measured) -> None:
         for name, values in sums.items():
@@ -110,6 +121,9 @@ class _Task:
             self.groups[name][..., number % GROUPS] += values
 
     def _add_pointwise(self, outcomes: Outcomes) -> None:
+        """And keep what needs every replicate's own value."""
+        for name, values in self.kept.items():
+            values.append(outcomes.measured[name])
         moments, degenerate = Moments.of(at_each_point(outcomes)), outcomes.degenerate.sum(axis=1, dtype=np.int32)
         later = Pointwise(self.block.shared_points, self.truth, self.floor, moments, degenerate)
         self.pointwise = self.pointwise.merged(later) if self.pointwise else later
@@ -134,4 +148,5 @@ class _Task:
             np.array(choices, float).reshape(-1, 2),
             np.concatenate(curves),
             tuple(Failure(*key, message) for key, message in sorted(fitter.failures.items())),
+            {name: np.concatenate(values, axis=1) for name, values in self.kept.items()},
         )

@@ -78,6 +78,7 @@ class FolderStore:
             arrays["choices"],
             arrays["curves"],
             decode_failures(arrays["failures"]),
+            under("kept"),
         )
 
     def put(self, block: Block, tally: Tally) -> None:
@@ -90,7 +91,7 @@ class FolderStore:
         arrays |= {name: getattr(tally, name) for name in ("unconverged", "choices", "curves")}
         arrays |= {name: getattr(pointwise, name) for name in ("x", "truth", "floor", "degenerate")}
         for owner, prefixes in (
-            (tally, ("groups", "open_set", "peaks", "probe")),
+            (tally, ("groups", "open_set", "peaks", "probe", "kept")),
             (pointwise.moments, ("means", "products")),
         ):
             for prefix in prefixes:

@@ -1,6 +1,6 @@
-"""All that is kept of a block's replicates. It does not grow with their number, but for a rule's choices."""
+"""All that is kept of a block's replicates. Only a rule's choices and quantiles grow with their number."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
@@ -49,6 +49,7 @@ class Tally:
     choices: Floats  # (replicates, 2), for a rule: the value chosen, and 1 if the search stopped at a limit
     curves: Floats  # (points, 3), for a rule's first replicates: replicate, value tried, criterion
     failures: tuple[Failure, ...]
+    kept: Measured = field(default_factory=dict)  # (responses, replicates, tunings), for quantiles
 
     def merged(self, later: "Tally") -> "Tally":
         """With the replicates that come next."""
@@ -64,6 +65,7 @@ class Tally:
             np.concatenate([self.choices, later.choices]),
             np.concatenate([self.curves, later.curves]),
             tuple(dict.fromkeys(self.failures + later.failures)),
+            {name: np.concatenate([values, later.kept[name]], axis=1) for name, values in self.kept.items()},
         )
 
     def all_groups(self) -> Measured:

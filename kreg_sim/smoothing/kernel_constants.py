@@ -44,3 +44,9 @@ def kernel_constants(kernel: Kernel, p: int) -> KernelConstants:
     density = kernel.shape(radii) / volume
     first, second = (float(weights @ (density * radii**power)) for power in (1, 2))
     return KernelConstants(float(weights @ density**2), second / p, first, volume)
+
+
+def kernel_spread(kernel: Kernel, p: int) -> float:
+    """Its standard deviation along an axis, in bandwidths, or about that if it has none."""
+    has_one = math.isfinite(kernel.reach) and not kernel.goes_negative
+    return math.sqrt(kernel_constants(kernel, p).second_moment) if has_one else 1.0

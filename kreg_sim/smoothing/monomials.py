@@ -52,3 +52,8 @@ def term_values(points: Floats, degree: int) -> Floats:
     for term in range(1, len(values)):
         np.multiply(values[table.parent[term]], points[table.axis[term]], out=values[term])
     return values
+
+
+def higher_degree(degree: int) -> int:
+    """The least whose fit lacks this one's leading bias. An even degree is as biased as the next, in the interior."""
+    return 2 * (degree // 2 + 1)

@@ -77,10 +77,26 @@ def nearest_neighbours(x: Floats, query: Floats, k: int, kernel: KernelFunction 
     return heights / (heights.sum() or np.nan)
 
 
-def least_squares(x: Floats, query: Floats) -> Floats:
-    """(1, query) (B' B)^-1 B', where B has the rows (1, x_i)."""
-    basis = _powers(x, 1)
-    return np.append(1, query) @ np.linalg.solve(basis.T @ basis, basis.T)
+def least_squares(x: Floats, query: Floats, degree: int = 1) -> Floats:
+    """b(query)' (B' B)^-1 B', where b holds the powers up to the degree and B has the rows b(x_i)."""
+    basis = _powers(x, degree)
+    return _powers(query[None], degree)[0] @ np.linalg.solve(basis.T @ basis, basis.T)
+
+
+def smoothing_spline(x: Floats, queries: Floats, df: float) -> Floats:
+    """(queries, n), for flat x and queries. The fit is a line plus sum c_i |t - x_i|^3 / 12, with c orthogonal to
+    every line, and its penalty is the one that makes the smoother's trace df."""
+    from scipy.optimize import brentq  # Slow to import.
+
+    lines, cubes = _powers(x[:, None], 1), np.abs(x - x[:, None]) ** 3 / 12
+    beyond_lines = np.linalg.svd(lines)[0][:, 2:]
+    strengths = np.linalg.eigvalsh(beyond_lines.T @ cubes @ beyond_lines).clip(0)
+    if df == 2:
+        return np.array([least_squares(x[:, None], query[None]) for query in queries])
+    penalty = np.exp(brentq(lambda log: 2 + np.sum(strengths / (strengths + np.exp(log))) - df, -100, 100))
+    equations = np.block([[cubes + penalty * np.eye(len(x)), lines], [lines.T, np.zeros((2, 2))]])
+    at_queries = np.hstack([np.abs(x - queries[:, None]) ** 3 / 12, _powers(queries[:, None], 1)])
+    return np.linalg.solve(equations, at_queries.T)[: len(x)].T
 
 
 def additive(x: Floats, query: Floats, h: float, kernel: KernelFunction, degree: int) -> Floats:

@@ -3,7 +3,7 @@
 h^2 mu_2 (laplacian r / 2 + grad r . grad f / f)    Nadaraya-Watson, interior
 h^2 (1/2) sum r_jk integral u_j u_k K*              local linear, anywhere
 h grad r . integral u K*                            Nadaraya-Watson, on the boundary
-h integral |u| K*                                   at the cone's kink
+h integral |u| K*                                   at a kink, times the mean slope away from it
 """
 
 import math
@@ -40,9 +40,12 @@ def rough_law(setting: Setting, equivalent: EquivalentKernel) -> BiasLaw | None:
     if not isinstance(setting.at, tuple):
         # A jump gives a bias of order 1 in a layer h thick.
         return {"jump": BiasLaw(1), "rough": BiasLaw(2)}.get(smoothness)
-    if smoothness == "cone":
-        return power_law(setting, 1, np.array([equivalent.distance]))
-    return BiasLaw(2) if smoothness == "kink" else None
+    if smoothness not in ("cone", "kink"):
+        return None
+    half = np.random.default_rng(0).standard_normal((2048, setting.p))
+    steps = 1e-3 * setting.step * np.concatenate([half, -half]) / np.tile(np.linalg.norm(half, axis=1), 2)[:, None]
+    rise = np.mean(setting.truth.function(setting.queries + steps) - setting.truth.function(setting.queries))
+    return power_law(setting, 1, np.array([equivalent.distance * round(rise / (1e-3 * setting.step), 7)]))
 
 
 def smooth_law(setting: Setting, kernel: Kernel, degree: int, equivalent: EquivalentKernel) -> BiasLaw | None:

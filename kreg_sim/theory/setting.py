@@ -11,7 +11,7 @@ from kreg_sim.arrays import Floats
 from kreg_sim.scenarios.designs import Design
 from kreg_sim.scenarios.noises import Noise
 from kreg_sim.scenarios.places import Place, Points, domain_of, point_of, quadrature
-from kreg_sim.scenarios.smoothness import examined
+from kreg_sim.scenarios.smoothness import examined, lipschitz_constant
 from kreg_sim.scenarios.truths import CENTRE, Function, Truth
 
 _STEP = 1e-4  # of a finite difference, as a share of the design's scale
@@ -115,13 +115,13 @@ def setting_of(truth: Truth, design: Design, noise: Noise, p: int, at: Place, no
     else:
         nodes = nodes or (_NODES_ON_A_LINE if p == 1 else _NODES_IN_SPACE)
         points = quadrature(domain_of(design, 1, p, at), nodes, truth.function if truth.smoothness == "jump" else None)
-    return Setting(truth, design, noise, at, *points)
+    return Setting(truth, design, noise, at, points.x, points.weights)
 
 
 @lru_cache(maxsize=32)
 def _with_smoothness(truth: Truth, design: Design, p: int, at: Place) -> Truth:
-    if truth.smoothness != "unknown":
-        return truth
-    count = min(_EXAMINED, 16 * _EXAMINED // p)
-    points = point_of(at, p) if isinstance(at, tuple) else domain_of(design, 1, p, at).typical_points(count)
-    return examined(truth, design, points, reaches_faces=at == "average")
+    if truth.smoothness == "unknown":
+        count = min(_EXAMINED, 16 * _EXAMINED // p)
+        points = point_of(at, p) if isinstance(at, tuple) else domain_of(design, 1, p, at).typical_points(count)
+        truth = examined(truth, design, points, reaches_faces=at == "average")
+    return truth if math.isfinite(truth.lipschitz) else replace(truth, lipschitz=lipschitz_constant(truth, design, p))

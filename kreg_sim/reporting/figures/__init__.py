@@ -15,6 +15,8 @@ def suitable(findings: Findings) -> Iterator[tuple[str, Pages]]:
     """The kinds that suit the study, those nearest to its question first."""
     best, first = findings.best, list[str]()
     compares = best["estimator"].nunique() > 1
+    if "coverage" in best:
+        first += ["coverage", "interval_length"]
     if best["selector"].notna().any():
         first += selection.KINDS
     if compares and best["p"].nunique() > 1:

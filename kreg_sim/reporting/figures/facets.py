@@ -20,6 +20,9 @@ _SELF_EXPLAINING = ("truth", "estimator", "kernel", "selector")
 _USUAL = {
     "design": "uniform",
     "noise": "gaussian",
+    "low": "0",
+    "high": "1",
+    "level": "0.95",
     "ridge": "0",
     "frequency": "1",
     "weights": "uniform",
@@ -51,9 +54,9 @@ def spelled(values: dict[str, Any], brief: bool = False) -> str:
 
 
 def _phrase(key: str, text: str) -> str:
-    if key in _SELF_EXPLAINING or (key == "at" and text in ("average", "interior")):
+    if key in _SELF_EXPLAINING or (key == "at" and text in ("average", "interior", "observed")):
         return text
-    if key in ("design", "noise"):
+    if key in ("design", "noise", "interval"):
         return f"{text} {key}"
     name = key.split(".")[-1]
     return f"at {text}" if key == "at" else f"{_SYMBOLS.get(name, name)} = {text}"
@@ -102,7 +105,7 @@ def with_levels(rows: pd.DataFrame, keys: Sequence[str], names: Sequence[str]) -
     """Rows whose `keys` become the lines of a panel, one for each distinct name."""
     order = {name: position for position, name in enumerate(dict.fromkeys(names))}
     hidden = [column for column in key_columns(rows) if column.split(".")[0] in keys]
-    levels = rows.assign(level=list(names), position=[order[name] for name in names])
+    levels = rows.assign(line=list(names), position=[order[name] for name in names])
     return levels.rename(
         columns={column: f"level_{column}" for column in hidden if rows[column].nunique(dropna=False) > 1}
     )
@@ -117,11 +120,12 @@ def by_method_or_p(rows: pd.DataFrame) -> pd.DataFrame:
 def levels(rows: pd.DataFrame, x: str) -> Iterator[tuple[pd.DataFrame, Style]]:
     """Each line's rows, in order of x, with its style."""
     for position, line in rows.groupby("position"):
-        yield line.sort_values(x), level_style(int(position)) | {"label": literal(line["level"].iloc[0])}
+        yield line.sort_values(x), level_style(int(position)) | {"label": literal(line["line"].iloc[0])}
 
 
 def facet_keys(rows: pd.DataFrame, within: Sequence[str]) -> list[str]:
-    return [key for key in key_columns(rows) if key not in (*within, *TUNINGS)]
+    follows_snr = ["sigma"] if "snr" in rows and rows["snr"].notna().all() else []
+    return [key for key in key_columns(rows) if key not in (*within, *TUNINGS, *follows_snr)]
 
 
 def varying(rows: pd.DataFrame, x: str, within: Sequence[str] = (), least: int = 2) -> pd.DataFrame:

@@ -118,7 +118,7 @@ def _bar_rows(findings: Findings) -> pd.DataFrame:
     rows = with_levels(best_rows(findings), METHOD, findings.best["method"].tolist())
     if all(len(best.positions) == 1 for best in findings.bests):
         return rows
-    return varying(rows, "level") if rows["p"].nunique() == rows["n"].nunique() == 1 else rows[:0]
+    return varying(rows, "line") if rows["p"].nunique() == rows["n"].nunique() == 1 else rows[:0]
 
 
 def _draw_bars(panel: Panel, rows: pd.DataFrame, findings: Findings) -> None:
@@ -127,11 +127,11 @@ def _draw_bars(panel: Panel, rows: pd.DataFrame, findings: Findings) -> None:
     for name, style, left, hatch in (("bias2", BIAS, 0.0, None), ("variance", VARIANCE, bias2, "//")):
         bars = panel.ax.barh(places, rows[name], 0.6, left, color=style["color"], hatch=hatch, edgecolor="white")
         panel.legend.setdefault(style["label"], bars[0])
-        for level, value in zip(rows["level"], rows[name], strict=True):
+        for level, value in zip(rows["line"], rows[name], strict=True):
             panel.record(f"{level}, {style['label']}", x=value)
     panel.ax.errorbar(rows["mse"], places, xerr=2 * rows["mse_se"], fmt="none", color=INK, capsize=3)
     names = [
-        f"{literal(wrapped(row['level'], 1.8, 10))}\n{tuning_text(row, findings)}".strip() for _, row in rows.iterrows()
+        f"{literal(wrapped(row['line'], 1.8, 10))}\n{tuning_text(row, findings)}".strip() for _, row in rows.iterrows()
     ]
     panel.ax.set_yticks(places, names, fontsize=9.5)
     panel.ax.set_ylim(max(len(rows), 2) - 0.5, -0.5 - (len(rows) == 1))

@@ -1,6 +1,7 @@
 """Figures against the tuning."""
 
 from collections.abc import Iterator
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -10,6 +11,7 @@ from kreg_sim.analysis.findings import Findings
 from kreg_sim.analysis.laws import dimension_of
 from kreg_sim.analysis.rates import populated
 from kreg_sim.analysis.tables import measure_columns
+from kreg_sim.measures.coverage import Coverage
 from kreg_sim.reporting.figures.canvas import (
     BIAS,
     FLOOR,
@@ -164,7 +166,7 @@ def _method_rows(findings: Findings) -> pd.DataFrame:
     rows = tuned(findings)
     rows = rows[rows["bandwidth"].notna()]
     names = method_names([findings.cells[i] for i in rows.index])
-    return varying(with_levels(rows, METHOD, names), "level")
+    return varying(with_levels(rows, METHOD, names), "line")
 
 
 def _draw_methods(panel: Panel, rows: pd.DataFrame, findings: Findings) -> None:
@@ -204,7 +206,10 @@ def _draw_empty(panel: Panel, rows: pd.DataFrame, findings: Findings) -> None:
 def _along_x_rows(findings: Findings) -> pd.DataFrame:
     best = best_rows(findings)
     return best[
-        (best["p"] == 1) & best["at"].isin(["average", "interior"]) & (findings.study.queries > 4) & best["mse"].notna()
+        (best["p"] == 1)
+        & best["at"].isin(["average", "interior", "observed"])
+        & (findings.study.queries > 4)
+        & best["mse"].notna()
     ]
 
 
@@ -219,9 +224,33 @@ def _draw_along_x(panel: Panel, rows: pd.DataFrame, findings: Findings) -> None:
     panel.note([(tuning_text(row, findings), GREY)])
 
 
+def _other_measures(findings: Findings) -> list[str]:
+    return [column for column in measure_columns(findings.cells) if column not in Coverage.columns]
+
+
+def _coverage_rows(findings: Findings) -> pd.DataFrame:
+    rows = tuned(findings)
+    if "coverage" not in rows:
+        return rows[:0]
+    rows = rows[rows["interval"].notna()]
+    return with_levels(rows, ["interval"], [f"{kind} interval" for kind in rows["interval"]])
+
+
+def _draw_coverage(panel: Panel, rows: pd.DataFrame, findings: Findings, column: str = "coverage") -> None:
+    tuning_axes(panel, rows, findings, column.replace("_", " "), log_y=False)
+    for line, style in levels(rows, "value"):
+        panel.curve(line["value"], line[column], style, line[f"{column}_se"])
+    if column == "coverage":
+        panel.rule(FLOOR, y=rows["level"].iloc[0], label="the level claimed")
+    if rows["mse"].notna().any():
+        panel.rule(
+            {"color": GREY, "linewidth": 1, "linestyle": "--"}, x=rows["value"][rows["mse"].idxmin()], label="least mse"
+        )
+
+
 def _draw_measures(panel: Panel, rows: pd.DataFrame, findings: Findings) -> None:
-    tuning_axes(panel, rows, findings, "mean over replicates", log_y=False)
-    for position, column in enumerate(measure_columns(findings.cells)):
+    tuning_axes(panel, rows, findings, "over the replicates", log_y=False)
+    for position, column in enumerate(_other_measures(findings)):
         panel.curve(rows["value"], rows[column], level_style(position), rows[f"{column}_se"], label=literal(column))
 
 
@@ -234,10 +263,26 @@ KINDS = {
         (),
         draw_tradeoff,
     ),
+    "coverage": Kind(
+        "How often the interval covers the truth",
+        "Bands are two standard errors.",
+        _coverage_rows,
+        (),
+        _draw_coverage,
+        shared=True,
+    ),
+    "interval_length": Kind(
+        "How long the interval is",
+        "Its mean length.",
+        _coverage_rows,
+        (),
+        partial(_draw_coverage, column="interval_length"),
+        shared=True,
+    ),
     "measures": Kind(
         "The study's measures",
         "Bands are two standard errors.",
-        lambda findings: tuned(findings)[: None if measure_columns(findings.cells) else 0],
+        lambda findings: tuned(findings)[: None if _other_measures(findings) else 0],
         (),
         _draw_measures,
     ),

@@ -17,7 +17,7 @@ import numpy as np
 
 from kreg_sim.arrays import Floats, Ints, packed
 from kreg_sim.compiled import compiled, inlined
-from kreg_sim.smoothing.kernel_constants import kernel_constants
+from kreg_sim.smoothing.kernel_constants import kernel_spread
 from kreg_sim.smoothing.kernels import Kernel
 from kreg_sim.theory.exact.shells import Shells
 
@@ -42,15 +42,11 @@ class Formula(Protocol):
 class KernelFormula:
     kernel: Kernel
 
-    def spread(self, p: int) -> float:
-        """The kernel's standard deviation along an axis, in bandwidths, or about that for a heavy tail."""
-        return math.sqrt(kernel_constants(self.kernel, p).second_moment) if math.isfinite(self.kernel.reach) else 1.0
-
     def cuts(self, values: Floats) -> Floats:
         return values * self.kernel.reach if self.kernel.has_edge else values[:0]
 
     def narrowest(self, value: float, n: float, p: int) -> tuple[float, float]:
-        return value * self.spread(p), 1 / n
+        return value * kernel_spread(self.kernel, p), 1 / n
 
     def errors(self, shells: Shells, edges: Floats, p: int, ns: Floats, values: Floats) -> Floats:
         # Every sample has a point within this shell, so no smaller weight than its can lead.

@@ -22,7 +22,7 @@ def panels_on_a_line(domain: Domain, truth: Function, layer: float, tail: float)
     starts, widths = edges[:-1], np.diff(edges)
     while len(starts):
         u = starts[:, None] + widths[:, None] * _STENCIL
-        inside = (u[:, 0] > 0) & (u[:, -1] < 1) & (widths > layer)
+        inside = (u[:, 0] > 0) & (u[:, -1] < 1) & (widths > layer / 8)
         starts, widths, u = starts[inside], widths[inside], u[inside]
         if not len(starts):
             break

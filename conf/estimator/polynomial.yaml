@@ -1,0 +1,2 @@
+# one polynomial for all the data, tuned by degree
+polynomial: {}

@@ -1,0 +1,2 @@
+# cubic smoothing spline, tuned by df; p = 1
+spline: {}

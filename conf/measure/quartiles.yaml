@@ -1,0 +1,2 @@
+# the median and quartiles of a replicate's mean squared error
+quartiles: {}

@@ -1,0 +1,2 @@
+# Donoho and Johnstone's eleven steps, summed over the columns / sqrt(p)
+blocks: {}

@@ -1,0 +1,55 @@
+"""Least squares on one polynomial for all the data, at every degree at once.
+
+Its terms are made orthonormal over the observations as they are built, each from an earlier one times a column.
+That stays precise at degrees where powers of x would not, and a fit of lower degree is the start of the same sum.
+"""
+
+import numpy as np
+
+from kreg_sim.arrays import Floats, Ints, packed
+from kreg_sim.compiled import compiled
+from kreg_sim.smoothing.monomials import monomials, term_count
+from kreg_sim.smoothing.smoothed import Samples, Smoothed
+
+
+def polynomial_fits(samples: Samples, queries: Floats, degrees: list[int]) -> Smoothed:
+    """A term that the observations do not determine is left out, and the fit counts as degenerate."""
+    (sets, n, p), terms = samples.x.shape, monomials(samples.x.shape[2], max(degrees))
+    centre = samples.x.mean(axis=1, keepdims=True)
+    basis, at = np.empty((sets, len(terms.parent), n)), np.empty((sets, len(terms.parent), len(queries)))
+    x, places = (packed((points - centre).swapaxes(1, 2)) for points in (samples.x, queries[None]))
+    _orthonormalise(x, places, terms.parent, terms.axis, basis, at)
+    # (degrees, terms): which terms each degree has.
+    has = (np.arange(len(terms.parent)) < np.array([term_count(p, degree) for degree in degrees])[:, None]) * 1.0
+    coefficients = (samples.responses @ basis.swapaxes(1, 2)).swapaxes(0, 1)
+    fit = (has * coefficients[:, :, None]) @ at
+    if samples.variances is None:
+        variance = (has @ at**2)[None]
+    else:
+        spreads = ((basis[:, None] * samples.variances[:, :, None]) @ basis[:, None].swapaxes(2, 3)).swapaxes(0, 1)
+        variance = has @ (at * ((2 * np.tril(spreads, -1) + spreads * np.eye(len(terms.parent))) @ at))
+    is_lacking = (~basis.any(axis=2)) @ has.T > 0
+    return Smoothed(fit, variance, np.repeat(is_lacking[:, :, None], len(queries), axis=2))
+
+
+@compiled
+def _orthonormalise(x: Floats, queries: Floats, parents: Ints, axes: Ints, basis: Floats, at: Floats) -> None:
+    """Fill basis (sets, terms, n), and `at` with the same polynomials at the queries."""
+    for index in range(len(x)):
+        rows, values = basis[index], at[index]
+        rows[0], values[0] = 1 / np.sqrt(x.shape[2]), 1 / np.sqrt(x.shape[2])
+        for t in range(1, len(parents)):
+            term, value = rows[t], values[t]
+            np.multiply(rows[parents[t]], x[index, axes[t]], term)
+            np.multiply(values[parents[t]], queries[index, axes[t]], value)
+            first = size = np.sqrt(np.dot(term, term))
+            for _ in range(2):  # A second pass restores what a first that cancels much has lost.
+                overlaps, before = np.dot(rows[:t], term), size
+                term -= np.dot(overlaps, rows[:t])
+                value -= np.dot(overlaps, values[:t])
+                size = np.sqrt(np.dot(term, term))
+                if size > 0.3 * before:
+                    break
+            scale = 1 / size if size > 1e-9 * first else 0.0
+            term *= scale
+            value *= scale
