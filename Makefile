@@ -8,7 +8,9 @@ demo: .venv/.installed
 	$(BIN)/kreg-sim run truth=sine,doppler sigma=0.1,0.5 n=200,1000 p=1,2 \
 		kernel=gaussian,epanechnikov,box 'bandwidth=geomspace(0.01,0.5,25)' replicates=200
 
+# Many tests start a Python of their own, which should not have to compile the package each time.
 test: lint
+	$(BIN)/python -m compileall -q kreg_sim
 	OMP_NUM_THREADS=1 $(BIN)/pytest -q -n auto --dist worksteal
 
 lint: .venv/.test
@@ -30,5 +32,5 @@ benchmarks: .venv/.benchmarks
 
 .venv/.test .venv/.benchmarks: .venv/.%: pyproject.toml
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet --no-compile --editable ".[$*]"
+	$(BIN)/pip install --quiet --editable ".[$*]"
 	touch $@ .venv/.installed

@@ -29,10 +29,15 @@ def spline_script(x, truth, queries, dfs):
     knots = np.concatenate([[x.min()] * 3, np.quantile(x, np.linspace(0, 1, 100)), [x.max()] * 3])
     basis, at = (BSpline.design_matrix(points, knots, 3, extrapolate=True).toarray() for points in (x, queries))
     nodes = (knots[3:-4, None] + np.diff(knots[3:-3])[:, None] * (0.5 + np.array([-0.5, 0.5]) / np.sqrt(3))).ravel()
-    bends = BSpline(knots, np.eye(basis.shape[1]), 3)(nodes, 2) * np.sqrt(np.repeat(np.diff(knots[3:-3]), 2) / 2)[:, None]
+    bends = (
+        BSpline(knots, np.eye(basis.shape[1]), 3)(nodes, 2) * np.sqrt(np.repeat(np.diff(knots[3:-3]), 2) / 2)[:, None]
+    )
     strengths, vectors = linalg.eigh(bends.T @ bends, basis.T @ basis)
     strengths[:2] = 0
-    logs = [optimize.brentq(lambda log, df=df: (1 / (1 + np.exp(log) * strengths)).sum() - df, -40, 20, xtol=1e-8) for df in dfs]
+    logs = [
+        optimize.brentq(lambda log, df=df: (1 / (1 + np.exp(log) * strengths)).sum() - df, -40, 20, xtol=1e-8)
+        for df in dfs
+    ]
     shrinking, at = 1 / (1 + np.exp(logs)[:, None] * strengths), at @ vectors
     return (shrinking * (truth @ basis @ vectors)) @ at.T, shrinking**2 @ at.T**2
 
@@ -51,7 +56,8 @@ def sweep(estimator, key, values, script, n, replicates=256):
         return total / replicates
 
     theirs, mse = seconds(loop)
-    print(f"{estimator}, n={n}: {theirs / ours:.1f} times the script; least mse {result.best['mse'][0]:.4g}, {mse.min():.4g}")
+    least = f"least mse {result.best['mse'][0]:.4g}, its {mse.min():.4g}"
+    print(f"{estimator}, n={n}: {theirs / ours:.1f} times the script; {least}")
 
 
 def coverage(loops=40, checked=2000):
@@ -66,15 +72,19 @@ def coverage(loops=40, checked=2000):
     def covered(count, bandwidths):
         hits = []
         for data in (result.data(0, replicate) for replicate in range(count)):
-            fits = np.array([lprobust(data["y"].values, data["x1"].values, eval=points, h=h).Estimate for h in bandwidths])
+            fits = np.array(
+                [lprobust(data["y"].values, data["x1"].values, eval=points, h=h).Estimate for h in bandwidths]
+            )
             hits.append(np.abs(fits[..., 5] - truth) <= 1.96 * fits[..., 7])
         return np.mean(hits, axis=0)
 
     theirs, _ = seconds(covered, loops, bandwidths)
-    print(f"coverage study: {ours:.1f} s, {theirs * result.study.replicates / loops / ours:.0f} times a loop over nprobust")
+    ratio = theirs * result.study.replicates / loops / ours
+    print(f"coverage study: {ours:.1f} s, {ratio:.0f} times a loop over nprobust")
     for h, row in zip(bandwidths[4::4], covered(checked, bandwidths[4::4]), strict=True):
         own = table[table["bandwidth"] == h]
-        print(f"h={h:.2f}: ours {own['coverage'].round(3).tolist()}, nprobust {row.round(3).tolist()}, se {own['coverage_se'].max():.3f}")
+        print(f"h={h:.2f}: ours {own['coverage'].round(3).tolist()}, se {own['coverage_se'].max():.3f}")
+        print(f"    nprobust {row.round(3).tolist()}")
 
 
 if __name__ == "__main__":

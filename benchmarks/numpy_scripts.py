@@ -157,7 +157,7 @@ def study_script(keys):
         for replicate in range(replicates):
             if current != (current := set_of(replicate).number):
                 queries, weights = (
-                    block.region.draw(streams.for_points(current))
+                    block.region.draw(streams.for_points(current))[:2]
                     if block.region
                     else (block.shared_points, np.ones(1))
                 )

@@ -198,7 +198,7 @@ def test_an_average_equals_a_loop_over_its_sets(replicates):
     result = kreg_sim.run(n=40, sigma=0.3, bandwidth=0.1, queries=6, replicates=replicates)
     block, sizes, rows = plan_blocks(result.study)[0], [], []
     for number, members in sets_between(0, replicates):
-        at, point_weights = block.region.draw(block.streams.for_points(number))
+        at, point_weights, _ = block.region.draw(block.streams.for_points(number))
         samples = [result.data(0, replicate) for replicate in members]
         weights = np.array([[smoother_weights(d[["x1"]].to_numpy(), x, 0.1) for x in at] for d in samples])
         m = np.einsum("rqi,ri->rq", weights, [d["truth"] for d in samples]) - np.sin(2 * np.pi * at[:, 0])

@@ -185,7 +185,20 @@ def test_list_cfg_and_dry_run_write_nothing(cli):
 
 @pytest.mark.parametrize("study", load_catalog().studies())
 def test_every_shipped_study_runs_at_toy_size(cli, study):
-    assert cli("run", study, "replicates=2", "queries=5", "n=40,50,60", "checks=[]", "figures=false", "jobs=1", "exact=false")[0] == 0
+    assert (
+        cli(
+            "run",
+            study,
+            "replicates=2",
+            "queries=5",
+            "n=40,50,60",
+            "checks=[]",
+            "figures=false",
+            "jobs=1",
+            "exact=false",
+        )[0]
+        == 0
+    )
 
 
 @pytest.mark.parametrize(
@@ -213,7 +226,7 @@ def test_every_shipped_study_runs_at_toy_size(cli, study):
         ("replicates=1", "at least 2"),
         ("p=2 at=[0.1,0.2,0.3]", "3 coordinates but p=2"),
         ("at=[[0.1,0.2]]", "2 coordinates but p=1"),
-        ("at=middle", "average, interior or a point"),
+        ("at=middle", "average, interior, observed or a point"),
         ("at=2 truth=doppler", "not defined at"),
         ("design=grid p=2", "484 would do"),
         ("estimator=knn k=501", "k=501 is larger than n=500"),

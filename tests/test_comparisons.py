@@ -86,7 +86,9 @@ def test_an_extrapolated_n_allows_for_the_drift_of_the_slope(cli):
     ],
 )
 def test_an_extrapolation_that_no_law_guides_has_no_interval(keys, why):
-    (row,) = kreg_sim.run(**{"n": [200, 400, 800], "replicates": 32, "exact": False} | keys, target_mse=1e-4).required_n.itertuples()
+    (row,) = kreg_sim.run(
+        **{"n": [200, 400, 800], "replicates": 32, "exact": False} | keys, target_mse=1e-4
+    ).required_n.itertuples()
     assert np.isnan(row.required_n_low) and np.isnan(row.required_n_high) and why in row.note
 
 
@@ -104,9 +106,9 @@ def test_no_winner_is_named_until_the_grid_is_wide_enough():
         "estimator": ["nw", "knn"],
         "replicates": 64,
     }
-    (narrow,) = kreg_sim.run(**keys).comparisons.itertuples()
+    (narrow,) = kreg_sim.run(**keys, bandwidth="geomspace(0.01,0.5,20)").comparisons.itertuples()
     assert narrow.difference < -20 * narrow.difference_se and pd.isna(narrow.winner) and "grid of nw" in narrow.note
-    (wide,) = kreg_sim.run(**keys, bandwidth="geomspace(0.5,100,12)").comparisons.itertuples()
+    (wide,) = kreg_sim.run(**keys).comparisons.itertuples()
     assert not wide.on_edge and wide.ratio == pytest.approx(1, abs=0.002)
     assert wide.mse == pytest.approx(1.52, rel=0.05)
 

@@ -19,26 +19,46 @@ SEMICOLONS = CLEAN.replace(",", ";").replace(".", ",")
 
 @pytest.mark.parametrize(("design", "at"), [("uniform", "average"), ("uniform", 0.0), ("grid", "interior")])
 def test_stretching_the_design_and_the_bandwidth_changes_nothing(design, at):
-    keys = {"estimator": ["nw", "local_linear", "knn"], "noise": "heteroskedastic", "n": 200, "replicates": 32, "queries": 30}
+    keys = {
+        "estimator": ["nw", "local_linear", "knn"],
+        "noise": "heteroskedastic",
+        "n": 200,
+        "replicates": 32,
+        "queries": 30,
+    }
     unit = kreg_sim.run(truth="sin(5*x)", design=design, at=at, **keys)
-    wide = kreg_sim.run(truth="sin(5*(x+30)/80)", design={design: {"low": -30, "high": 50}}, at=-30.0 if at == 0 else at, **keys)
+    wide = kreg_sim.run(
+        truth="sin(5*(x+30)/80)", design={design: {"low": -30, "high": 50}}, at=-30.0 if at == 0 else at, **keys
+    )
     assert wide.summary["bandwidth"].to_numpy() == pytest.approx(80 * unit.summary["bandwidth"], nan_ok=True)
     numbers = "^(bias2|variance|mse)(_theory|_bound|_exact)?$|tail_risk"
-    pd.testing.assert_frame_equal(wide.summary.filter(regex=numbers), unit.summary.filter(regex=numbers), rtol=1e-4, atol=1e-10)
-    pd.testing.assert_frame_equal(wide.rates[["slope", "expected", "verdict"]], unit.rates[["slope", "expected", "verdict"]], rtol=1e-4)
+    pd.testing.assert_frame_equal(
+        wide.summary.filter(regex=numbers), unit.summary.filter(regex=numbers), rtol=1e-4, atol=1e-10
+    )
+    pd.testing.assert_frame_equal(
+        wide.rates[["slope", "expected", "verdict"]], unit.rates[["slope", "expected", "verdict"]], rtol=1e-4
+    )
 
 
 @pytest.mark.parametrize("p", [1, 2])
 def test_the_constants_hold_on_the_normal_design_where_the_density_leans(p):
     """Nadaraya-Watson's bias for a plane is all from the design: -h^2 x . grad r."""
-    row = kreg_sim.run(truth="linear", design="normal", p=p, at=1.0, n=100_000, bandwidth=0.12, replicates=200).summary.iloc[0]
+    row = kreg_sim.run(
+        truth="linear", design="normal", p=p, at=1.0, n=100_000, bandwidth=0.12, replicates=200
+    ).summary.iloc[0]
     assert row["bias2_theory"] == pytest.approx(p * 0.12**4, rel=1e-4)
-    assert [row["bias2"], row["variance_noise"]] == pytest.approx([row["bias2_theory"], row["variance_theory"]], rel=0.05)
+    assert [row["bias2"], row["variance_noise"]] == pytest.approx(
+        [row["bias2_theory"], row["variance_theory"]], rel=0.05
+    )
 
 
 def test_the_mixture_has_its_known_error():
-    row = kreg_sim.run(truth="sin(2.5x)", design="mixture", n=100, sigma=0.4, bandwidth=0.155, replicates=1000).summary.iloc[0]
-    assert row["mse_exact"] == pytest.approx(0.0303, abs=0.0005) and abs(row["mse"] - row["mse_exact"]) < 3 * row["mse_se"]
+    row = kreg_sim.run(
+        truth="sin(2.5x)", design="mixture", n=100, sigma=0.4, bandwidth=0.155, replicates=1000
+    ).summary.iloc[0]
+    assert (
+        row["mse_exact"] == pytest.approx(0.0303, abs=0.0005) and abs(row["mse"] - row["mse_exact"]) < 3 * row["mse_se"]
+    )
 
 
 @pytest.mark.parametrize(
@@ -51,7 +71,9 @@ def test_the_mixture_has_its_known_error():
     ],
 )
 def test_a_distribution_gives_its_draws_and_matches_its_exact_values(design, margin):
-    result = kreg_sim.run(truth="tanh(x/3)", design=design, p=2, n=300, at=["average", "interior"], bandwidth=[0.5, 2], replicates=64)
+    result = kreg_sim.run(
+        truth="tanh(x/3)", design=design, p=2, n=300, at=["average", "interior"], bandwidth=[0.5, 2], replicates=64
+    )
     assert stats.kstest(pd.concat([result.data(0, r) for r in range(10)])["x2"], margin.cdf).pvalue > 1e-3
     assert result.summary["mse_exact"].notna().all() and result.matches_exact
 
@@ -77,7 +99,9 @@ def test_other_distributions_are_drawn_from(design):
 )
 def test_a_table_as_a_spreadsheet_saves_it_is_the_clean_one(cli, text):
     Path("my rows.csv").write_bytes(text.encode())
-    status, _, err = cli("run", "design=my rows.csv", "n=20", "bandwidth=1", "replicates=8", "figures=false", "--out", "a")
+    status, _, err = cli(
+        "run", "design=my rows.csv", "n=20", "bandwidth=1", "replicates=8", "figures=false", "--out", "a"
+    )
     assert status == 0, err
     for design in (ROWS, pd.DataFrame(ROWS)):
         expected = kreg_sim.run(design=design, n=20, bandwidth=1, replicates=8).summary
@@ -135,7 +159,8 @@ def test_a_users_design_is_asked_only_for_the_studys_n():
         asked.add(n)
         return rng.normal(size=(n, p))
 
-    kreg_sim.run(truth="additive", design=design, n=[30, 50], p=2, snr=2, noise="heteroskedastic", replicates=4, jobs=1).rates
+    keys = {"truth": "additive", "p": 2, "snr": 2, "noise": "heteroskedastic", "replicates": 4, "jobs": 1}
+    assert len(kreg_sim.run(design=design, n=[30, 50], **keys).rates)
     kreg_sim.figure("polynomials", design=design, n=50)
     assert asked == {30, 50}
 
@@ -162,11 +187,15 @@ def test_the_default_grid_holds_the_best_bandwidth(keys):
 
 
 def test_the_default_study_keeps_its_grid():
-    assert [cell.tuning for cell in build_study(None, {}).cells] == pytest.approx(np.geomspace(0.01, 0.5, 20), rel=1e-12)
+    assert [cell.tuning for cell in build_study(None, {}).cells] == pytest.approx(
+        np.geomspace(0.01, 0.5, 20), rel=1e-12
+    )
 
 
 def test_snr_sets_sigma_from_the_truths_spread():
-    summary = kreg_sim.run(truth=["sine", "3*x"], design=["uniform", "normal"], snr=[2, 4], bandwidth=1, replicates=2).summary
+    summary = kreg_sim.run(
+        truth=["sine", "3*x"], design=["uniform", "normal"], snr=[2, 4], bandwidth=1, replicates=2
+    ).summary
     spreads = np.repeat([np.sqrt(0.5), np.sqrt(0.5), np.sqrt(0.75), 3], 2)
     assert summary["sigma"].to_numpy() == pytest.approx(spreads / summary["snr"], rel=1e-3)
 

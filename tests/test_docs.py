@@ -20,7 +20,8 @@ PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 def quickened(words):
     """The same command with fewer replicates and figures."""
     if words[0] == "run":
-        return [*words, *([] if "replicates=0" in words else ["replicates=4"]), "figures=false", "jobs=1"]
+        keys = [*([] if "replicates=0" in words else ["replicates=4"]), "figures=false", "jobs=1"]
+        return [*words[:-1], *keys, "--latex"] if words[-1] == "--latex" else [*words, *keys]
     return [*words, "kernels"] if words[0] == "figures" and not any("=" in word for word in words) else words
 
 
@@ -54,4 +55,4 @@ def test_the_reference_names_every_key_option_and_summary_column():
     text, catalog = (ROOT / "docs" / "reference.md").read_text(encoding="utf-8"), load_catalog()
     columns = kreg_sim.run(truth="cone", replicates=32, precision=1).summary.columns
     names = [*catalog.defaults, *(name for group in catalog.options.values() for name in group), *columns]
-    assert [name for name in names if f"`{name.removesuffix('_se')}`" not in text] == []
+    assert [name for name in names if f"`{name.removesuffix('_se').split('.')[-1]}`" not in text] == []

@@ -209,7 +209,7 @@ def test_a_computed_folder_is_extended_but_never_replaced_and_never_replaces(cli
     assert cli(*words, "replicates=8", "n=100,200")[0] == 0
     assert "replicates=0 would drop" in cli(*words, "replicates=0", "n=100,200")[2]
     assert (
-        cli("run", "replicates=0", "n=1e9", "figures=false", "--out", "b")[0]
+        cli("run", "replicates=0", "n=1e9", "bandwidth=geomspace(0.01,0.5,20)", "figures=false", "--out", "b")[0]
         == cli("report", "a", "b", "--out", "c")[0]
         == 0
     )

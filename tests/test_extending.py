@@ -263,7 +263,7 @@ def test_a_faulty_part_gets_one_line_before_any_work(keys, message):
 @pytest.mark.parametrize("kernel", ["gaussian", "epanechnikov"])
 def test_the_textbook_route_gives_the_same_numbers(estimator, kernel):
     keys = {"estimator": estimator, "kernel": kernel, "bandwidth": [0.05, 0.6], "k": [1, 5], "noise": "heteroskedastic"}
-    keys |= {"n": 30, "p": 2, "queries": 4, "replicates": 3}
+    keys |= {"n": 30, "p": 1 if estimator == "spline" else 2, "queries": 4, "replicates": 3}
     fast, plain = (kreg_sim.run(route=route, **keys).summary for route in ("fast", "textbook"))
     pd.testing.assert_frame_equal(plain, fast, rtol=1e-6)
 

@@ -31,9 +31,9 @@ def truth_at(x, *words):
         ("-x^2 + 2^-x", lambda x: -(x**2) + 2**-x),
         ("y = 2x(1−x)² + sin(2πx)", lambda x: 2 * x * (1 - x) ** 2 + math.sin(2 * math.pi * x)),
         ("np.exp(-1e1*x) + 2e", lambda x: math.exp(-10 * x) + 2 * math.e),
-        ("(x>0.3) - (x>=0.6)", lambda x: (x > 0.3) - (x >= 0.6)),
-        ("0.3<x<0.6", lambda x: 0.3 < x < 0.6),
-        ("x>0.3 & x<0.6 | x>0.9", lambda x: 0.3 < x < 0.6 or x > 0.9),
+        ("(x>0.3) - (x>=0.6)", lambda x: float(x > 0.3) - float(x >= 0.6)),
+        ("0.3<x<0.6", lambda x: float(0.3 < x < 0.6)),
+        ("x>0.3 & x<0.6 | x>0.9", lambda x: float(0.3 < x < 0.6 or x > 0.9)),
         ("max(x-0.5,0) + ifelse(x<0.5, 1, log(x))", lambda x: max(x - 0.5, 0) + (1 if x < 0.5 else math.log(x))),
         ("x-1", lambda x: x - 1),
         ("x", lambda x: x),
@@ -55,8 +55,12 @@ def test_columns_curves_and_parameters():
     assert truth_at(x, "truth=x1*x3") == pytest.approx(x[:, 0] * x[:, 2])
     assert truth_at(x, "truth=x^2", "p=3") == pytest.approx((x**2).sum(axis=1) / np.sqrt(3))
     summary = kreg_sim.run(truth="a*sin(0.5*x)", bandwidth=0.2, replicates=4, **{"truth.a": [1, 3]}).summary
-    assert summary["truth.a*sin(0.5*x).a"].tolist() == [1, 3] and summary["bias2"][1] == pytest.approx(9 * summary["bias2"][0])
-    assert [cell.truth.name for cell in build_study(None, parse_overrides(["truth=sine,max(x,0.5)", "bandwidth=1"])).cells] == ["sine", "max(x,0.5)"]
+    assert summary["truth.a*sin(0.5*x).a"].tolist() == [1, 3] and summary["bias2"][1] == pytest.approx(
+        9 * summary["bias2"][0]
+    )
+    assert [
+        cell.truth.name for cell in build_study(None, parse_overrides(["truth=sine,max(x,0.5)", "bandwidth=1"])).cells
+    ] == ["sine", "max(x,0.5)"]
 
 
 @pytest.mark.parametrize(
@@ -106,8 +110,11 @@ def test_a_slip_gets_one_line_with_its_remedy(cli, words, hint):
     assert pd.Series([err]).str.contains(hint).item(), err
 
 
+TOKENS = "x;a;2;.5;1e9;(;);,;+;-;*;/;^;<;==;&;not;sin;max;pi;e;%;.;[;';for;in; "
+
+
 @settings(max_examples=300)
-@given(st.lists(st.sampled_from([*"x a 2 .5 1e9 ( ) , + - * / ^ < == & not sin max pi e % . [ ' for in".split(), " "]), max_size=12))
+@given(st.lists(st.sampled_from(TOKENS.split(";")), max_size=12))
 def test_any_text_gives_numbers_or_one_line(parts):
     try:
         formula = parse_formula("".join(parts))
@@ -141,4 +148,6 @@ def test_donoho_and_johnstones_truths():
     assert truth_at(np.array([[0.4], [0.65]]), "truth=bumps") == pytest.approx([4.2, 4.3], abs=0.01)
     # Their standard deviations on a grid of 2048, before any scaling.
     grid = (np.arange(2048)[:, None] + 0.5) / 2048
-    assert [truth_at(grid, f"truth={name}").std() for name in ("blocks", "heavisine")] == pytest.approx([1.914, 2.97], abs=0.01)
+    assert [truth_at(grid, f"truth={name}").std() for name in ("blocks", "heavisine")] == pytest.approx(
+        [1.914, 2.97], abs=0.01
+    )

@@ -53,7 +53,7 @@ def test_a_short_parameter_in_a_study_belongs_to_the_option_chosen_there():
     [
         ("truth=sine,bump truth.frequency=2", "truth.OPTION.PARAMETER"),
         ("truth.sine=2", "truth.OPTION.PARAMETER"),
-        ("truth=null truth.frequency=2", "truth must be a name"),
+        ("truth=null truth.frequency=2", "unknown truth 'null'"),
         ("truth.frequncy=2", "did you mean 'frequency'"),
         ("curse experiment=bias_rates", "expected one study"),
         ("hydra.run.dir=out/${now:%Y}", "--out DIR"),

@@ -68,7 +68,9 @@ class Findings:
     @cached_property
     def differences(self) -> pd.DataFrame:
         """A row for each simulated value that has an exact one: `z` standard errors lie between them."""
-        draws = self.cell_table["replicates"] * self.cell_table["queries"].clip(upper=8)  # Near points share their data.
+        draws = self.cell_table["replicates"] * self.cell_table["queries"].clip(
+            upper=8
+        )  # Near points share their data.
         table = exact.differences(self.measured.estimates, self.measured.exact, draws.to_numpy())
         compared = (self.cell_table["replicates"] > 0) & self.cell_table["tail_risk"].isna()
         table = table[compared[table["cell"]].to_numpy()]

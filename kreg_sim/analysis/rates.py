@@ -269,7 +269,8 @@ def _range(curve: _Curve, usable: Ints, expectation: Expectation) -> Ints:
         # An error that never falls has the slope that it shows: that is how a method at its floor is found out.
         return usable[falling] if len(falling) >= 2 else usable
     if not curve.has_law_in_tuning:
-        return usable
+        is_a_bias_in_the_tuning = curve.series.quantity == "bias2" and curve.series.against != "n"
+        return _off_its_plateaus(curve, usable) if is_a_bias_in_the_tuning else usable
     if expectation.leading is not None:
         run = ranges.first_run(expectation.has_set_in(len(curve.x))[usable])
         if ranges.is_long_enough(x[run], enough):
@@ -281,6 +282,14 @@ def _range(curve: _Curve, usable: Ints, expectation: Expectation) -> Ints:
         if len(run) >= enough:
             return usable[run[: ranges.straight_count(x[run], log_y[run], enough)]]
     return usable[:0]
+
+
+def _off_its_plateaus(curve: _Curve, usable: Ints) -> Ints:
+    """Where the tuning is no window's width, the bias may rise with it or fall."""
+    log_y = np.log(curve.y[usable])
+    flat = math.copysign(_FLAT_IN_H["bias2"], log_y[-1, 0] - log_y[0, 0])
+    sloping = max(ranges.sloping_runs(curve.x[usable], log_y, flat), key=len)
+    return usable[sloping] if len(sloping) >= curve.enough else usable
 
 
 def _claim(curve: _Curve, expectation: Expectation, check: Check | None) -> Claim:

@@ -66,6 +66,8 @@ class OptionResolver:
         written: dict[str, Any] = {}
         resolved = layer.interpolator(self.catalog.options).resolved
         for item in values.listed(group, resolved(layer.values[group])) if layer.values[group] else ():
+            if group == "truth" and type(item) in (int, float):  # YAML reads a constant formula as a number.
+                item = str(item)
             name, parameters = self._definition(group, item, layer)
             parameters = resolved(parameters)
             source = parameters.pop("function", None)

@@ -65,9 +65,12 @@ def read_table(path: Path) -> Table:
 
 
 def _separator(text: str) -> str:
-    """Spreadsheets that write decimal commas part columns with semicolons. A lone column has no separator."""
-    lines = [re.sub(r'"[^"]*"', "", line) for line in text[:100_000].splitlines() if line.strip()][:2]
-    return next((mark for mark in ";\t," if lines and mark in lines[0]), ";")
+    """Spreadsheets that write decimal commas part columns with semicolons. So a lone column is in a file with
+    commas if its values had to be quoted, and otherwise in one with semicolons."""
+    header, *rows = text[:100_000].strip().splitlines() or [""]
+    unquoted = re.sub(r'"[^"]*"', "", header)
+    if_alone = "," if any(row.startswith('"') for row in rows) else ";"
+    return next((mark for mark in ";\t," if mark in unquoted), if_alone)
 
 
 def _with_decimal_points(cells: pd.DataFrame, path: Path, separator: str) -> pd.DataFrame:

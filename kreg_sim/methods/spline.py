@@ -46,7 +46,7 @@ class SmoothingSpline(Estimator):
 
     def seconds(self, n: int, p: int, queries: int, values: Any, columns: int) -> float:
         fits = 10 if isinstance(values[0], str) else len(values)
-        return 2e-4 + NANOSECOND * fits * (250 * n + (150 + 10 * columns) * (n + queries))
+        return 2e-4 + NANOSECOND * fits * (40 * n + (40 + 10 * columns) * (n + queries))
 
     def floats(self, n: int, points: Floats, values: Any, columns: int) -> int:
-        return (80 if isinstance(values[0], str) else 20 + 4 * columns) * n
+        return (80 if isinstance(values[0], str) else 40 + 14 * columns) * n

@@ -7,7 +7,7 @@ That stays precise at degrees where powers of x would not, and a fit of lower de
 import numpy as np
 
 from kreg_sim.arrays import Floats, Ints, packed
-from kreg_sim.compiled import compiled
+from kreg_sim.compiled import compiled, subroutine
 from kreg_sim.smoothing.monomials import monomials, term_count
 from kreg_sim.smoothing.smoothed import Samples, Smoothed
 
@@ -42,14 +42,23 @@ def _orthonormalise(x: Floats, queries: Floats, parents: Ints, axes: Ints, basis
             term, value = rows[t], values[t]
             np.multiply(rows[parents[t]], x[index, axes[t]], term)
             np.multiply(values[parents[t]], queries[index, axes[t]], value)
-            first = size = np.sqrt(np.dot(term, term))
-            for _ in range(2):  # A second pass restores what a first that cancels much has lost.
-                overlaps, before = np.dot(rows[:t], term), size
-                term -= np.dot(overlaps, rows[:t])
-                value -= np.dot(overlaps, values[:t])
-                size = np.sqrt(np.dot(term, term))
-                if size > 0.3 * before:
-                    break
+            first = np.sqrt(np.dot(term, term))
+            # On a line a new term overlaps only the last two, until rounding builds up, which the constant shows.
+            is_on_a_line = x.shape[1] == 1
+            size = _take_out(max(t - 2, 0) if is_on_a_line else 0, t, rows, values)
+            has_drifted = is_on_a_line and abs(np.dot(rows[0], term)) > 1e-14 * size
+            if has_drifted or size < 0.3 * first:  # A pass that cancels much loses precision too.
+                size = _take_out(0, t, rows, values)
             scale = 1 / size if size > 1e-9 * first else 0.0
             term *= scale
             value *= scale
+
+
+@subroutine
+def _take_out(start: int, t: int, rows: Floats, values: Floats) -> float:
+    """Make term t orthogonal to the terms from `start`, and return its length."""
+    term, value = rows[t], values[t]
+    overlaps = np.dot(rows[start:t], term)
+    term -= np.dot(overlaps, rows[start:t])
+    value -= np.dot(overlaps, values[start:t])
+    return np.sqrt(np.dot(term, term))

@@ -8,33 +8,54 @@ import math
 
 import numpy as np
 
-from kreg_sim.arrays import Floats, packed
-from kreg_sim.compiled import compiled, subroutine
+from kreg_sim.arrays import Floats, Ints, packed
+from kreg_sim.compiled import LANES, compiled, load, splat, store
 from kreg_sim.smoothing.rules.search import Choice, choice_at
 from kreg_sim.smoothing.smoothed import Samples, Smoothed
+from kreg_sim.smoothing.sums.request import whole_lanes
 
-_TINY = 1e-30  # a step in the imaginary direction, which gives a derivative with no rounding
+# From a smooth function at four points near zero come its value and its slope there, to about 1e-11.
+_NUDGES = 1e-3 * np.array([-2.0, -1.0, 1.0, 2.0])
+_VALUE_AT_ZERO, _SLOPE_AT_ZERO = np.array([-1, 4, 4, -1]) / 6, np.array([1, -8, 8, -1]) / 12e-3
 
 
 class _Line:
     """The observations and the queries in order, scaled so that the observations span 1."""
 
     def __init__(self, x: Floats, queries: Floats) -> None:
-        self.span, self.distinct = float(np.ptp(x)), len(np.unique(x))
         places = np.concatenate([x, queries])
-        self.order = np.argsort(places, kind="stable")
-        self.steps = np.diff(places[self.order]) / (self.span or 1)
-        self.observed = (self.order < len(x)) * 1.0
-        self.at_queries = np.argsort(self.order)[len(x) :]
+        self.span, self.order = float(np.ptp(x)), np.argsort(places)
+        is_observed, ordered = self.order < len(x), places[self.order]
+        self.steps = np.diff(ordered) / (self.span or 1)
+        self.gaps = np.diff(ordered[is_observed]) / (self.span or 1)
+        self.distinct = 1 + np.count_nonzero(self.gaps)
+        self.weights = np.repeat(is_observed[:, None] * 1.0, LANES, axis=1)
+        self.at_queries = np.empty(len(queries), np.int64)
+        self.at_queries[self.order[~is_observed] - len(x)] = np.flatnonzero(~is_observed)
 
     def spread(self, rows: Floats) -> Floats:
         """From (rows, observations), with zeros at the queries."""
-        return packed(np.pad(rows, ((0, 0), (0, len(self.at_queries))))[:, self.order])
+        return packed(np.hstack([rows, np.zeros((len(rows), len(self.at_queries)))])[:, self.order])
 
     def roughness(self, dfs: Floats) -> Floats:
         """The 1 / penalty that gives each trace. As many as there are distinct x would need it infinite."""
-        gaps = np.diff(np.cumsum(np.append(0, self.steps))[self.observed > 0])
-        return _roughness_for(gaps, np.minimum(dfs, max(self.distinct - 0.01, 2.0)))
+        possible = np.minimum(dfs, max(self.distinct - 0.01, 2.0))
+        return _roughness_for(self.gaps, np.resize(possible, whole_lanes(len(dfs))))[: len(dfs)]
+
+    def posteriors(self, y: Floats, roughnesses: Floats, places: Ints | slice) -> Floats:
+        """(1 + responses, roughnesses, places), as `_posterior` gives them."""
+        groups = np.resize(roughnesses, whole_lanes(len(roughnesses))).reshape(-1, LANES)
+        found = [_posterior(self.steps, self.weights, y, group)[:, places] for group in groups]
+        return np.concatenate(found, axis=2)[..., : len(roughnesses)].swapaxes(1, 2)
+
+    def fits_and_variance(self, y: Floats, variances: Floats, roughnesses: Floats) -> tuple[Floats, Floats]:
+        """sum l_i^2 s_i is how fast the posterior variance falls as each observation gains weight s_i."""
+        largest = variances.max() or 1.0
+        weights = self.weights + np.outer(variances / largest, _NUDGES)
+        found = np.empty((len(roughnesses), 1 + len(y), len(self.at_queries), LANES))
+        for roughness, out in zip(roughnesses, found, strict=True):
+            _posterior(self.steps, weights, y, np.full(LANES, roughness)).take(self.at_queries, axis=1, out=out)
+        return (found[:, 1:] @ _VALUE_AT_ZERO).swapaxes(0, 1), -largest * (found[:, 0] @ _SLOPE_AT_ZERO)
 
 
 def spline_fits(samples: Samples, queries: Floats, dfs: Floats) -> Smoothed:
@@ -50,14 +71,11 @@ def spline_fits(samples: Samples, queries: Floats, dfs: Floats) -> Smoothed:
             fit[:, index] = responses[index].mean(axis=1)[:, None, None]
             variance[:, index] = variances[index].mean(axis=1)[:, None, None] / len(x)
             continue
-        y, noises = line.spread(responses[index]), line.observed + 1j * _TINY * line.spread(variances[index])
-        for k, roughness in enumerate(line.roughness(dfs)):
-            fit[:, index, k] = _posterior(line.steps, line.observed, y, roughness)[1:, line.at_queries]
-            # sum l_i^2 s_i is how fast the posterior variance falls as each observation gains weight s_i.
-            for row, weights in enumerate(noises):
-                variance[row, index, k] = (
-                    -_posterior(line.steps, weights, y[:0], roughness)[0, line.at_queries].imag / _TINY
-                )
+        y, roughnesses = line.spread(responses[index]), line.roughness(dfs)
+        for row, noise in enumerate(line.spread(variances[index])):
+            fit[:, index], variance[row, index] = line.fits_and_variance(y, noise, roughnesses)
+        if not len(variance):
+            fit[:, index] = line.posteriors(y, roughnesses, line.at_queries)[1:]
     return Smoothed(fit, variance, degenerate)
 
 
@@ -76,13 +94,13 @@ def df_by_gcv(x: Floats, y: Floats) -> Choice:
 
     def scores(roughnesses: Floats) -> Floats:
         """(2, count): the trace and the criterion."""
-        fits = np.array([_posterior(line.steps, line.observed, ordered, roughness) for roughness in roughnesses])
-        traces = fits[:, 0].sum(axis=1)
-        return np.array([traces, ((fits[:, 1] - ordered) ** 2).mean(axis=1) / (1 - traces / n) ** 2])
+        leverages, fits = line.posteriors(ordered, roughnesses, slice(None))
+        traces = leverages.sum(axis=1)
+        return np.array([traces, ((fits - ordered) ** 2).mean(axis=1) / (1 - traces / n) ** 2])
 
     least, most = line.roughness(np.array([2.002, line.distinct / 2]))
     grid = np.geomspace(least, most, math.ceil(math.log(most / least, 2.5)) + 2)
-    found = scores(grid)
+    found = np.hstack([scores(grid[first : first + LANES]) for first in range(0, len(grid), LANES)])
     for _ in range(2):
         best = int(np.argmin(found[1]))
         finer = np.geomspace(grid[max(best - 1, 0)], grid[min(best + 1, len(grid) - 1)], 10)[1:-1]
@@ -93,71 +111,90 @@ def df_by_gcv(x: Floats, y: Floats) -> Choice:
 
 @compiled
 def _roughness_for(steps: Floats, dfs: Floats) -> Floats:
-    """By secants on log(trace - 2), whose slope in log roughness lies between 0 and 1."""
+    """By secants on log(trace - 2), whose slope in log roughness lies between 0 and 1. Four are sought at once."""
     n, out = len(steps) + 1, np.zeros(len(dfs))
-    weights, none = np.ones(n), np.empty((0, n))
-    for k in range(len(dfs)):
-        if dfs[k] <= 2:
-            continue
-        position, low, high = math.log(64 * ((dfs[k] - 1) ** 4 - 1) / n), -200.0, 200.0
-        slope, before, missed = (dfs[k] - 1) / (4 * (dfs[k] - 2)) if dfs[k] > 2.4 else 1.0, np.nan, np.nan
+    weights, none = np.ones((n, LANES)), np.empty((0, n))
+    position, slope, low, high, before, missed = np.empty((6, LANES))
+    for first in range(0, len(dfs), LANES):
+        wanted, roughness = dfs[first : first + LANES], out[first : first + LANES]
+        for k in range(LANES):
+            if wanted[k] > 2:
+                missed[k] = 1.0
+                roughness[k] = 64 * ((wanted[k] - 1) ** 4 - 1) / n  # About right for evenly spread x.
+                position[k], low[k], high[k], before[k] = math.log(roughness[k]), -200.0, 200.0, np.nan
+                slope[k] = (wanted[k] - 1) / (4 * (wanted[k] - 2)) if wanted[k] > 2.4 else 1.0
         for _ in range(100):
-            trace = _filtered(steps, weights, none, math.exp(position))[0].sum()
-            miss = math.log(max(trace - 2, 1e-300) / (dfs[k] - 2))
-            if abs(trace - dfs[k]) < 1e-10 * dfs[k]:
+            leverages, is_done = _posterior(steps, weights, none, roughness)[0], True
+            for k in range(LANES):
+                trace = leverages[:, k].sum()
+                if wanted[k] <= 2 or abs(trace - wanted[k]) < 1e-10 * wanted[k]:
+                    continue
+                miss = math.log(max(trace - 2, 1e-300) / (wanted[k] - 2))
+                low[k], high[k] = (low[k], position[k]) if miss > 0 else (position[k], high[k])
+                if not math.isnan(before[k]):
+                    slope[k] = (miss - missed[k]) / (position[k] - before[k])
+                earlier, before[k], missed[k] = missed[k], position[k], miss
+                position[k] -= min(max(miss / slope[k], -10.0), 10.0)
+                if not low[k] < position[k] < high[k]:
+                    position[k] = (low[k] + high[k]) / 2
+                roughness[k] = math.exp(position[k])
+                # The next miss is about the product of the last two, so a tiny one needs no further trial.
+                is_done &= abs(miss * earlier) < 1e-11
+            if is_done:
                 break
-            low, high = (low, position) if miss > 0 else (position, high)
-            slope = slope if math.isnan(before) else (miss - missed) / (position - before)
-            before, missed = position, miss
-            position -= min(max(miss / slope, -10.0), 10.0)
-            position = position if low < position < high else (low + high) / 2
-        out[k] = math.exp(position)
     return out
 
 
 @compiled
-def _posterior(steps: Floats, weights: Floats, y: Floats, roughness: float) -> Floats:
-    return _filtered(steps, weights, y, roughness)
-
-
-@subroutine
-def _filtered(steps: Floats, weights: Floats, y: Floats, roughness: float) -> Floats:
-    """(1 + responses, places): the posterior variance of f at each place, and then its means.
+def _posterior(steps: Floats, weights: Floats, y: Floats, roughnesses: Floats) -> Floats:
+    """(1 + responses, places, lanes): the posterior variance of f at each place, and then its means. Each lane has
+    its own roughness and its own weights (places, lanes).
 
     What one side knows of (f, f') is an information matrix (a, b; b, c) and, for each response, a vector (u, v).
     """
     count, responses = len(weights), len(y)
-    known, out = np.zeros((count, 3 + 2 * responses), weights.dtype), np.empty((1 + responses, count), weights.dtype)
-    vectors = np.zeros((responses, 2), weights.dtype)
+    known, out = np.empty((count, 3 + 2 * responses, LANES)), np.empty((1 + responses, count, LANES))
+    roughness, one = load(roughnesses, 0), splat(1.0)
     for side in (1, -1):
-        a = b = c = weights[0] * 0
-        vectors[:] = 0
+        a = b = c = splat(0.0)
+        vectors = np.zeros((responses, 2, LANES))
         for visited in range(count):
             i = visited if side > 0 else count - 1 - visited
-            if visited:
-                # Move along the line through (f, f'), and then forget as much as the noise in f'' has blurred.
-                gap = steps[i - 1 if side > 0 else i]
-                step = side * gap
-                b, c = b - step * a, c - step * (2 * b - step * a)
-                q11, q12, q22 = roughness * gap**3 * (1 / 3), roughness * gap * step * 0.5, roughness * gap
-                m11, m12, m21, m22 = 1 + a * q11 + b * q12, a * q12 + b * q22, b * q11 + c * q12, 1 + b * q12 + c * q22
-                share = 1 / (m11 * m22 - m12 * m21)
-                a, b, c = (m22 * a - m12 * b) * share, (m22 * b - m12 * c) * share, (m11 * c - m21 * b) * share
-                for r in range(responses):
-                    u, v = vectors[r, 0], vectors[r, 1] - step * vectors[r, 0]
-                    vectors[r, 0], vectors[r, 1] = (m22 * u - m12 * v) * share, (m11 * v - m21 * u) * share
+            gap = steps[i - 1 if side > 0 else i] if visited else 0.0
+            step, weight, here = splat(side * gap), load(weights, i * LANES), i * known.shape[1] * LANES
+            # Move along the line through (f, f'), and then forget as much as the noise in f'' has blurred.
+            b, c = b - step * a, c - step * (b + b - step * a)
+            q22 = roughness * splat(gap)
+            q11, q12 = q22 * splat(gap * gap * (1 / 3)), q22 * step * splat(0.5)
+            m11, m12 = one + a * q11 + b * q12, a * q12 + b * q22
+            m21, m22 = b * q11 + c * q12, one + b * q12 + c * q22
+            share = one / (m11 * m22 - m12 * m21)
+            a, b, c = (m22 * a - m12 * b) * share, (m22 * b - m12 * c) * share, (m11 * c - m21 * b) * share
             if side > 0:
-                known[i, 0], known[i, 1], known[i, 2] = a, b, c
-                for r in range(responses):
-                    known[i, 3 + 2 * r], known[i, 4 + 2 * r] = vectors[r, 0], vectors[r, 1]
-            a += weights[i]
-            for r in range(responses):
-                vectors[r, 0] += weights[i] * y[r, i]
+                store(known, here, a)
+                store(known, here + LANES, b)
+                store(known, here + 2 * LANES, c)
+            a += weight
+            # On the way back, both sides together give the posterior.
+            of_u = of_v = one
             if side < 0:
-                both_a, both_b, both_c = a + known[i, 0], b + known[i, 1], c + known[i, 2]
-                share = 1 / (both_a * both_c - both_b * both_b)
-                out[0, i] = both_c * share
-                for r in range(responses):
-                    u, v = vectors[r, 0] + known[i, 3 + 2 * r], vectors[r, 1] + known[i, 4 + 2 * r]
-                    out[1 + r, i] = (both_c * u - both_b * v) * share
+                both_a, both_b = a + load(known, here), b + load(known, here + LANES)
+                both_c = c + load(known, here + 2 * LANES)
+                inverse = one / (both_a * both_c - both_b * both_b)
+                of_u, of_v = both_c * inverse, both_b * inverse
+                store(out, i * LANES, of_u)
+            for r in range(responses):
+                own, saved = 2 * r * LANES, here + (3 + 2 * r) * LANES
+                u = load(vectors, own)
+                v = load(vectors, own + LANES) - step * u
+                u, v = (m22 * u - m12 * v) * share, (m11 * v - m21 * u) * share
+                if side > 0:
+                    store(known, saved, u)
+                    store(known, saved + LANES, v)
+                u += weight * splat(y[r, i])
+                store(vectors, own, u)
+                store(vectors, own + LANES, v)
+                if side < 0:
+                    mean = of_u * (u + load(known, saved)) - of_v * (v + load(known, saved + LANES))
+                    store(out, ((1 + r) * count + i) * LANES, mean)
     return out

@@ -151,14 +151,16 @@ def _on_a_line(problem: Problem) -> Exact:
     first, last, usual = (3, 7, 1e-4) if isinstance(setting.at, tuple) else (0, 3 + bool(problem.precision), 1e-3)
     if problem.rough:
         first, last, usual = (first, last - 1, 10 * usual)
-    coarse = at_level(first)
+    # A jump falls anywhere in its shell, so two levels may agree by luck. Its error takes in the step before too.
+    steps_compared = 2 if setting.truth.smoothness == "jump" else 1
+    coarse, changes = at_level(first), list[Floats]()
     for level in range(first + 1, last + 1):
         fine = at_level(level)
         values = fine + (fine - coarse) / 3
-        found = _with_allowance(
-            problem, values, (fine - coarse)[None] / 2, min(usual, 1e-3, problem.precision or 1) / 4 * np.abs(values)
-        )
-        if problem.is_precise(found, usual):
+        changes = [change / 2 for change in (fine - coarse, *changes)][:steps_compared]
+        allowance = min(usual, 1e-3, problem.precision or 1) / 4 * np.abs(values)
+        found = _with_allowance(problem, values, np.array(changes), allowance)
+        if len(changes) == steps_compared and problem.is_precise(found, usual):
             break
         coarse = fine
     return found
