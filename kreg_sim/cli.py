@@ -74,11 +74,12 @@ def _parser() -> _Parser:
             "--latex", metavar="TABLE", nargs="?", const="best", help="print a table as LaTeX instead; by default best"
         )
     figures = command("figures", _figures, "draw the course figures, or some of them", "NAME key=value")
+    claims = command("claims", _claims, "check each of the course's claims, on one page", None)
     data = command("data", _data, "print one replicate's data as CSV", "STUDY key=value")
     data.add_argument("--cell", type=int, default=0, help="a row of summary.csv, from 0")
     data.add_argument("--replicate", type=int, default=0, help="from 0")
     listing = command("list", _list, "show the studies, the figures and the options of every key", None)
-    for sub in (run, report, figures):
+    for sub in (run, report, figures, claims):
         sub.add_argument("--out", metavar="DIR", type=Path, help="where to write; by default a new folder in results/")
     for sub in (run, figures, data, listing):
         sub.add_argument("--config-dir", metavar="DIR", help="a folder of your own config groups and studies")
@@ -93,7 +94,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
         arguments, later = parser.parse_known_args(words or ["--help"])  # Words may follow options.
-        if flags := [word for word in later if word.startswith("-") or arguments.handler is _list]:
+        if flags := [word for word in later if word.startswith("-") or arguments.handler in (_list, _claims)]:
             parser.error(f"unknown option {flags[0]}")
         arguments.words = [*arguments.words, *later]
         arguments.typed = ["kreg-sim", *words]
@@ -147,10 +148,10 @@ def _run(arguments: argparse.Namespace) -> int:
 
 
 def _simulate(study: Any, arguments: argparse.Namespace) -> int:
-    from kreg_sim.reporting import terminal
+    from kreg_sim.reporting import progress, terminal
 
     if arguments.dry_run:
-        terminal.show_plan(study)
+        progress.show_plan(study)
         return DONE
     from kreg_sim.api import run_study
     from kreg_sim.folder import fresh_folder
@@ -166,8 +167,8 @@ def _simulate(study: Any, arguments: argparse.Namespace) -> int:
         return folder
 
     try:
-        with terminal.progress_bar(f"{len(study.cells):,} cells") as progress:
-            result = run_study(study, choose_folder, shlex.join(arguments.typed), progress)
+        with progress.progress_bar(f"{len(study.cells):,} cells") as bar:
+            result = run_study(study, choose_folder, shlex.join(arguments.typed), bar)
     except (KeyboardInterrupt, RunStopped, OSError, MemoryError) as error:
         if folder is None:
             raise
@@ -179,7 +180,7 @@ def _simulate(study: Any, arguments: argparse.Namespace) -> int:
     if arguments.latex:
         print(result.to_latex(arguments.latex), end="")
     else:
-        terminal.show(result, result.folder)
+        terminal.show(result, result.folder or RESULTS)
     return DONE if result.ok else FAILED
 
 
@@ -211,10 +212,20 @@ def _figures(arguments: argparse.Namespace) -> int:
     from kreg_sim.folder import fresh_folder
 
     names, overrides = _split(arguments.words)
+    typed = arguments.words[len(names) :]
     page = draw_gallery(
-        names, overrides, arguments.out, lambda: fresh_folder(RESULTS, "figures"), arguments.config_dir, print
+        names, overrides, typed, arguments.out, lambda: fresh_folder(RESULTS, "figures"), arguments.config_dir, print
     )
     print(f"Gallery: {page}")
+    return DONE
+
+
+def _claims(arguments: argparse.Namespace) -> int:
+    from kreg_sim.course.claims import check_claims
+    from kreg_sim.folder import fresh_folder
+
+    page = check_claims(arguments.out, lambda: fresh_folder(RESULTS, "claims"), print)
+    print(f"Open {page}")
     return DONE
 
 

@@ -37,7 +37,7 @@ _LOCK = ".kreg-sim.lock"
 LITTER = {_LOCK, f"run.json{PARTIAL}", ".DS_Store", "Thumbs.db", "desktop.ini"}
 _POINTWISE = "pointwise.parquet"
 _MEASURED = ("summary", "failures", "choices", "curves")
-_PREDICTED = ("laws", "surveys")
+_PREDICTED = ("laws", "surveys", "examples")
 _ALWAYS_WRITTEN = ("summary", "rates", "best")
 _DAMAGE = (OSError, ValueError, KeyError, TypeError, IndexError, AttributeError, EOFError, BadZipFile)
 
@@ -195,7 +195,7 @@ class Folder:
     def write_tables(self, findings: Findings) -> str:
         """Returns the name that the pointwise table got."""
         self.write_csv_files(findings)  # First, since it makes the surveys.
-        measurements = replace(findings.measurements, surveys=findings.surveys.table())
+        measurements = replace(findings.measurements, surveys=findings.surveys.table(), examples=findings.own_examples)
         for name in (*_MEASURED, *_PREDICTED):
             self.write_table(name, getattr(measurements, name))
         with replacing(self.data / "estimates.npz") as path, path.open("wb") as file:

@@ -67,6 +67,7 @@ def merge(results: Sequence[Result], command: str) -> Result:
         pd.concat([r.measured.laws.reindex(r.measured.summary.index) for r in results])
         .iloc[rows]
         .reset_index(drop=True),
+        pd.concat([kept(result.own_examples, start) for result, start in zip(results, starts, strict=True)]),
     )
     studies = [result.study for result in results]
     checks = {repr(check): check for study in studies for check in study.checks}

@@ -1,6 +1,7 @@
 """What `run` and `load` return."""
 
 import time
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -15,6 +16,7 @@ from kreg_sim.analysis.tables import measure
 from kreg_sim.errors import InputError, unknown
 from kreg_sim.folder import FORMAT, Folder
 from kreg_sim.reporting import exports
+from kreg_sim.reporting.answer import answer_paragraphs
 from kreg_sim.simulation.blocks import Block
 from kreg_sim.simulation.draws import replicate_columns
 from kreg_sim.simulation.extension import check_same_experiment
@@ -50,14 +52,33 @@ class Result(Findings):
 
     def settle(self) -> None:
         """Do now all that calls a user's function, which may have changed by the time that a table is asked for."""
-        _ = self.rates, self.required_n
+        _ = self.rates, self.required_n, self.own_examples
         self.pointwise_numbers = list(self.pointwise_numbers()).__iter__
 
-    def plot(self, kind: str | None = None, page: int = 1) -> "Figure":
-        """One of `plot_kinds()`, by default the first, as a matplotlib figure to restyle or save."""
-        from kreg_sim.reporting.figures import draw  # matplotlib is slow to import.
+    @property
+    def answer(self) -> str:
+        """A few sentences that answer the study's question: the set-up, what was found, and why."""
+        return "\n".join(answer_paragraphs(self))
 
-        return draw(self, kind, page)
+    def plot(
+        self,
+        kind: str | None = None,
+        page: int = 1,
+        *,
+        ax: Any = None,
+        font_scale: float = 1.0,
+        linear: bool = False,
+        lines: Sequence[str] | str | None = None,
+    ) -> "Figure":
+        """One of `plot_kinds()`, by default the first, as a matplotlib figure to restyle or save.
+
+        `ax` is one or more axes of your own to draw on, and a page then has as many panels. `linear` turns
+        logarithmic axes into plain ones, and `lines` names the only lines to show.
+        """
+        from kreg_sim.reporting.figures import draw  # matplotlib is slow to import.
+        from kreg_sim.reporting.figures.styles import Look
+
+        return draw(self, kind, page, Look.checked(font_scale, linear, lines), ax)
 
     def plot_kinds(self) -> dict[str, int]:
         """The kinds of figure that suit what was swept, and how many pages each has."""

@@ -34,7 +34,7 @@ def test_examples_run_and_links_lead_somewhere(page, cli):
             Path(file[1]).write_text(code, encoding="utf-8")
         elif language == "python" and not code.startswith("# Not run"):
             exec(code, names)
-        for line in re.findall(r"^kreg-sim (.*)", code, re.MULTILINE):
+        for line in re.findall(r"^kreg-sim (?!claims)(.*)", code, re.MULTILINE):  # The claims have a test of their own.
             status, _, err = cli(*quickened(shlex.split(line)))
             assert status == 0, (line, err)
     for path, anchor in re.findall(r"\]\(([^)#]*)#?([^)]*)\)", text):

@@ -1,7 +1,4 @@
-import base64
-import os
 import re
-import shutil
 import subprocess
 import sys
 from itertools import combinations
@@ -11,6 +8,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from matplotlib.backends.backend_agg import FigureCanvasAgg
+from matplotlib.figure import Figure
 from matplotlib.text import Text
 
 import kreg_sim
@@ -27,13 +25,13 @@ def series(figure, name, panel=None):
 
 
 def assert_legible(figure):
-    """No title, label or legend is cut off or lies on another."""
+    """No title, label or legend is cut off, lies on another, or lies where lines are drawn."""
     renderer = FigureCanvasAgg(figure).get_renderer()
     figure.draw(renderer)
     texts = [
         *figure.texts,
         *figure.legends,
-        *(t for ax in figure.axes for t in (ax.title, ax.xaxis.label, ax.yaxis.label)),
+        *(t for ax in figure.axes for t in (ax.title, ax.xaxis.label, ax.yaxis.label, *ax.texts)),
     ]
     for axis in (axis for ax in figure.axes for axis in (ax.xaxis, ax.yaxis)):
         low, high = sorted(axis.get_view_interval())
@@ -43,33 +41,36 @@ def assert_legible(figure):
     assert [
         name for name, box in boxes if not (figure.bbox.contains(*box.min) and figure.bbox.contains(*box.max))
     ] == []
+    inside = [(name, ax) for name, box in boxes for ax in figure.axes if box.overlaps(ax.bbox)]
+    assert inside == [] or any(ax.collections and not ax.lines for _, ax in inside)  # Only a heat map holds text.
     assert [(a, b) for (a, one), (b, other) in combinations(boxes, 2) if one.overlaps(other)] == []
 
 
 @pytest.fixture(scope="module")
 def sweep():
     keys = {"truth": ["sine", "cone"], "sigma": [0.1, 1], "n": [50, 200], "p": [1, 2], "kernel": ["gaussian", "box"]}
-    return kreg_sim.run(**keys, bandwidth="geomspace(0.03,0.5,6)", replicates=12, queries=20)
+    return kreg_sim.run(**keys, bandwidth="geomspace(0.03,0.5,6)", replicates=12, queries=20, exact=False)
 
 
-def test_the_tradeoff_shows_the_summary_and_its_floor():
+def test_the_tradeoff_shows_the_summary_and_a_u_above_its_floor():
     result = kreg_sim.run(replicates=20)
     figure = result.plot()
-    drawn = {line.get_gid(): line.get_ydata() for line in figure.axes[0].lines}
+    drawn = {line.get_gid(): line.get_ydata() for ax in figure.axes for line in ax.lines}
     for name, column in (("variance", "variance"), ("test error", "test_error")):
         assert drawn[name] == pytest.approx(result.summary[column])
         assert series(figure, name)["se"].tolist() == result.summary[f"{column}_se"].tolist()
     assert series(figure, "noise σ²")["y"].item() == 0.25
+    left_arm = drawn["test error"][0] - drawn["test error"].min()
+    assert left_arm > 0.3 * np.ptp(figure.axes[0].get_ylim())
     rates = result.plot("rates")
     assert series(rates, "bias2, leading term")["y"].tolist() == result.summary["bias2_theory"].tolist()
-    assert np.polyfit(*np.log(series(rates, "fit to bias²")[["x", "y"]].to_numpy().T), 1)[0] == pytest.approx(
-        result.rates["slope"][0]
-    )
+    fitted = np.log(series(rates, "bias², fitted slope")[["x", "y"]].to_numpy().T)
+    assert np.polyfit(*fitted, 1)[0] == pytest.approx(result.rates["slope"][0])
 
 
 def test_five_swept_keys_are_faceted_and_paginated_never_averaged(sweep):
     figures = [sweep.plot("tradeoff", page) for page in range(1, sweep.plot_kinds()["tradeoff"] + 1)]
-    assert [len(figure.axes) for figure in figures] == [8] * 4
+    assert [len(figure.axes) for figure in figures] == [8] * 8
     assert sorted(pd.concat(series(figure, "variance") for figure in figures)["y"]) == sorted(sweep.summary["variance"])
 
 
@@ -79,7 +80,7 @@ def test_every_kind_is_legible(sweep):
         truth={"interaction": {"share": [0, 1]}}, p=[2, 3], estimator=["nw", "linear"], n=60, replicates=4
     )
     seen = set()
-    curves = kreg_sim.run(p=[1, 2, 3], n=100, at=0.3, bandwidth=[0.1, 0.2, 0.4], replicates=8)
+    curves = kreg_sim.run(p=[1, 2, 3], n=100, at=0.3, bandwidth=[0.05, 0.1, 0.2], replicates=8)
     intervals = kreg_sim.run(bandwidth=[0.05, 0.1, 0.2], at=0.3, interval=["plain", "robust"], replicates=8)
     for result in (sweep, rules, shares, curves, intervals):
         for kind in result.plot_kinds().keys() - seen:
@@ -93,7 +94,7 @@ def test_every_kind_is_legible(sweep):
 @pytest.fixture(scope="module")
 def course():
     def draw(name, **keys):
-        return kreg_sim.figure(name, **{"replicates": 30, "jobs": 1} | keys)
+        return kreg_sim.figure(name, **{"replicates": 30, "jobs": 1, "exact": False} | keys)
 
     return draw
 
@@ -130,6 +131,8 @@ def test_the_figures_command(cli):
     assert {path.name for path in Path("set").glob("weights.*")} == {"weights.png", "weights.pdf", "weights.csv"}
     assert pd.read_csv("set/weights.csv")["y"].max() == pytest.approx(0.2)
     assert re.findall(r'src="(\w+)', Path("set/index.html").read_text()) == ["kernels", "weights"]
+    page = Path("set/index.html").read_text()
+    assert "<h2>Three kernels</h2>" in page and "figures kernels</pre>" in page and "figures weights k=5</pre>" in page
     for words, cause in (
         (["kernel"], "bell_curves, polynomials"),
         (["weights", "n=5,6"], "one value of n"),
@@ -144,7 +147,7 @@ def test_labels_stay_text(tmp_path):
         truth={NASTY: lambda x: x[:, 0], "_b": np.sin}, question=f"</title><script>{NASTY}", replicates=4, out=tmp_path
     )
     page = (tmp_path / "report.html").read_text()
-    assert "<b>" not in page and page.count("<script") == 2 and "=a&lt;b&gt;&amp;_$x^$" in page
+    assert "<b>&" not in page and page.count("<script") == 3 and "=a&lt;b&gt;&amp;_$x^$" in page
     assert "<b>&" not in result._repr_html_() and NASTY in repr(result)
     assert pd.read_csv(tmp_path / "summary.csv")["truth"][0] == "'" + NASTY
     assert kreg_sim.load(tmp_path).summary["truth"][0] == NASTY
@@ -172,40 +175,61 @@ def test_report_redraws_and_merges(cli):
     assert cli("report", "a", "--latex", "best")[1].startswith(r"\begin{tabular}")
 
 
-def test_the_slider_works_offline_by_keyboard(tmp_path):
-    if not (shutil.which("chromium") and shutil.which("chromedriver")):
-        assert not os.environ.get("CI"), "chromium and chromedriver are needed"
-        pytest.skip("needs chromium and chromedriver on the PATH")
-    from selenium import webdriver
-    from selenium.webdriver.common.keys import Keys
+def test_panels_for_comparison_share_axes_and_name_their_lines():
+    figure = kreg_sim.run("bias_rates", replicates=64).plot("rates")
+    assert len({(ax.get_xlim(), ax.get_ylim()) for ax in figure.axes}) == 1
+    labels = [text.get_text() for ax in figure.axes for text in ax.texts if "bias²" in text.get_text()]
+    assert [round(float(re.search(r"h\^\{(.*)\}", label)[1])) for label in labels] == [2, 3, 4]
+    assert_legible(figure)
 
-    result = kreg_sim.run(truth=["sine", "bump"], replicates=20, out=tmp_path / "out")
-    page = shutil.copy(tmp_path / "out" / "report.html", tmp_path)
-    assert base64.b64encode((tmp_path / "out/figures/tradeoff.png").read_bytes()) in Path(page).read_bytes()
-    options = webdriver.ChromeOptions()
-    options.binary_location = shutil.which("chromium")
-    flags = (
-        "headless disable-gpu disable-quic no-first-run disable-background-networking "
-        "disable-component-update disable-sync"
-    )
-    for flag in flags.split() + ["no-sandbox"] * (hasattr(os, "geteuid") and os.geteuid() == 0):
-        options.add_argument(f"--{flag}")
-    with webdriver.Chrome(options, webdriver.ChromeService(shutil.which("chromedriver"))) as browser:
-        browser.get(Path(page).as_uri())
 
-        def state():
-            shapes = [
-                browser.find_element("id", name).get_attribute("points") for name in ("mean-fit", "spread", "marker")
-            ]
-            return float(browser.find_element("css selector", "[data-part=variance]").text.split()[-1]), shapes
+def test_variances_collapse_onto_one_line():
+    keys = {"p": [1, 2, 3], "n": [2000, 8000], "at": 0.5, "kernel": "epanechnikov", "bandwidth": [0.2, 0.4]}
+    points = kreg_sim.run(**keys, replicates=32).plot("collapse").numbers().query("series.str.startswith('p =')")
+    assert len(points) == 12 and (points["x"] * points["y"]).to_numpy() == pytest.approx(1, rel=0.08)
 
-        at_best, before = state()
-        browser.find_element("id", "tuning").send_keys(Keys.ARROW_RIGHT)
-        wider, after = state()
-        best = result.best["cell"][0]
-        assert [at_best, wider] == pytest.approx(result.summary["variance"][best : best + 2], rel=0.006)
-        assert all(a != b for a, b in zip(before, after, strict=True))
-        browser.find_element("id", "condition").send_keys(Keys.ARROW_DOWN)
-        assert state()[0] == pytest.approx(result.best["variance"][1], rel=0.006)
-        assert browser.execute_script("return performance.getEntriesByType('resource').length") == 0
-        assert browser.get_log("browser") == []
+
+@pytest.mark.parametrize("keys", [{}, {"at": 0.3}, {"bandwidth": "cv"}, {"estimator": "linear"}, {"replicates": 0}])
+def test_a_run_on_a_line_shows_its_first_sample(keys):
+    result = kreg_sim.run(**{"n": 50, "replicates": 4, "bandwidth": 0.1} | keys)
+    figure, data = result.plot("fit"), result.data()
+    truth, fit = series(figure, "truth"), series(figure, "fit")
+    assert series(figure, "data")["y"].tolist() == data["y"].tolist()
+    assert truth["y"].to_numpy() == pytest.approx(np.sin(2 * np.pi * truth["x"]))
+    if not keys.keys() & {"bandwidth", "estimator"}:
+        weights = np.exp(-(((fit["x"].to_numpy()[:, None] - data["x1"].to_numpy()) / 0.1) ** 2) / 2)
+        assert fit["y"].to_numpy() == pytest.approx(weights @ data["y"] / weights.sum(axis=1))
+
+
+def test_the_picture_of_a_users_truth_outlives_their_code(tmp_path):
+    result = kreg_sim.run(truth=lambda x: x[:, 0] ** 2, replicates=4, n=30, figures=False, out=tmp_path)
+    pd.testing.assert_frame_equal(kreg_sim.load(tmp_path).plot("fit").numbers(), result.plot("fit").numbers())
+    assert len(series(kreg_sim.load(tmp_path).plot("fit"), "data")) == 30
+
+
+def test_a_lecturer_sets_the_size_the_axes_and_the_lines(sweep, course):
+    plain, large = sweep.plot("rates"), sweep.plot("rates", font_scale=1.5, linear=True, lines="bias2")
+    assert large.axes[0].xaxis.label.get_fontsize() == 1.5 * plain.axes[0].xaxis.label.get_fontsize()
+    assert {ax.get_xscale() for ax in large.axes} | {ax.get_yscale() for ax in large.axes} == {"linear"}
+    assert large.numbers()["series"].str.startswith("bias²").all()
+    assert_legible(large)
+    assert_legible(course("bell_curves", font_scale=1.8))
+    assert set(course("tradeoff", lines=["variance", "noise"]).numbers()["series"]) == {"variance", "noise σ²"}
+    with pytest.raises(InputError, match="unknown line 'varience'; did you mean 'variance"):
+        sweep.plot(lines="varience")
+
+
+def test_a_plot_goes_on_the_users_axes(sweep):
+    figure = Figure()
+    left, right = figure.subplots(1, 2)
+    assert sweep.plot("tradeoff", 3, ax=right) is figure and not left.lines and len(figure.axes) == 2
+    (drawn,) = [line.get_ydata() for line in right.lines if line.get_gid() == "variance"]
+    assert drawn == pytest.approx(sweep.summary["variance"][sweep.bests[2].positions])
+
+
+def test_captions_are_computed_and_claims_go_with_their_set_up(course):
+    usual, rippled = course("bell_curves"), course("bell_curves", truth="ripple")
+    assert [ax.get_title().split(": ")[1] for ax in usual.axes] == ["too narrow", "about right", "too wide"]
+    assert [ax.get_title().split(": ")[1] for ax in rippled.axes] == ["about right", "too wide", "too wide"]
+    assert "repairs" in course("boundary").get_suptitle()
+    assert "repairs" not in course("boundary", estimator="nw").get_suptitle()

@@ -4,5 +4,5 @@ n: 100
 sigma: 0.3
 bandwidth: [0.008, 0.04, 0.25]
 figure:
-  centres: [0.25, 0.5, 0.75]
-  captions: [too narrow, about right, too wide]
+  centres: [0.55]
+  captions: null  # by default each h is held against the best one for this sample

@@ -1,5 +1,6 @@
 # kreg-sim figures rates
 question: Dimension steepens the variance and slows the best rates
+exact: false  # The figure does not show them.
 truth: cone
 at: 0.5
 kernel: epanechnikov

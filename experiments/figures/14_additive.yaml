@@ -1,5 +1,6 @@
 # kreg-sim figures additive
 question: An additive model escapes the curse, as far as the truth is additive
+exact: false  # The figure does not show them.
 truth: interaction
 truth.interaction.share: [0, 0.25]
 n: 400

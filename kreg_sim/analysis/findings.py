@@ -7,7 +7,7 @@ from typing import Any
 
 import pandas as pd
 
-from kreg_sim.analysis import bounds, comparisons, exact, notes
+from kreg_sim.analysis import bounds, comparisons, exact, examples, notes
 from kreg_sim.analysis.best import Best, best_table, find_best
 from kreg_sim.analysis.predictions import law_table, with_theory
 from kreg_sim.analysis.rates import RateFitter
@@ -15,6 +15,7 @@ from kreg_sim.analysis.required_n import required_n_table
 from kreg_sim.analysis.series import with_swept_parameters_as_tunings
 from kreg_sim.analysis.surveys import Surveys
 from kreg_sim.analysis.tables import Measurements, label_frame, labelled
+from kreg_sim.arrays import evenly_chosen
 from kreg_sim.study import Cell, Study
 
 DERIVED = ("rates", "best", "comparisons", "selection", "required_n")
@@ -32,6 +33,7 @@ class Findings:
     ) -> None:
         self.study, self.measured, self.pointwise_numbers = study, measured, pointwise_numbers
         self.about = about  # what run.json holds
+        self._examples: dict[int, examples.Example | None] = {}
 
     @cached_property
     def cells(self) -> list[Cell]:
@@ -68,9 +70,8 @@ class Findings:
     @cached_property
     def differences(self) -> pd.DataFrame:
         """A row for each simulated value that has an exact one: `z` standard errors lie between them."""
-        draws = self.cell_table["replicates"] * self.cell_table["queries"].clip(
-            upper=8
-        )  # Near points share their data.
+        # Near points share their data, so many count for no more than a few.
+        draws = self.cell_table["replicates"] * self.cell_table["queries"].clip(upper=8)
         table = exact.differences(self.measured.estimates, self.measured.exact, draws.to_numpy())
         compared = (self.cell_table["replicates"] > 0) & self.cell_table["tail_risk"].isna()
         table = table[compared[table["cell"]].to_numpy()]
@@ -111,6 +112,19 @@ class Findings:
     @cached_property
     def bests(self) -> list[Best]:
         return find_best(self.cells, self.measured)
+
+    def example(self, best: Best) -> examples.Example | None:
+        """One sample of this condition, with its fits."""
+        if best.position not in self._examples:
+            self._examples[best.position] = examples.example_of(self.study, best, self.measured.examples)
+        return self._examples[best.position]
+
+    @cached_property
+    def own_examples(self) -> pd.DataFrame:
+        """Those that a report shows and that could not be made again without the user's code."""
+        shown = evenly_chosen(self.bests, examples.MOST_CONDITIONS)
+        own = [best for best in shown if any(option.is_own for option in self.study.cells[best.position].options)]
+        return examples.example_table({best.position: found for best in own if (found := self.example(best))})
 
     @cached_property
     def best(self) -> pd.DataFrame:

@@ -69,6 +69,7 @@ class Measurements:
     exact: Floats  # as `estimates`, from the formulas; NaN where there is none
     surveys: pd.DataFrame = field(default_factory=pd.DataFrame)  # as surveys.py saved them
     laws: pd.DataFrame = field(default_factory=pd.DataFrame)  # as predictions.py saved them
+    examples: pd.DataFrame = field(default_factory=lambda: pd.DataFrame(columns=["cell", "part"]))  # examples.py
 
     def of(self, quantity: str) -> Floats:
         """(cells, 1 + groups)."""

@@ -3,61 +3,26 @@
 import numpy as np
 from numpy.polynomial import Chebyshev
 
+from kreg_sim.arrays import Floats
 from kreg_sim.config import values
 from kreg_sim.course.setup import Setup, method_title
 from kreg_sim.methods.additive import AdditiveModel
-from kreg_sim.reporting.figures.canvas import DATA, FIT, GREY, INK, TRUTH, VARIANCE, Panel, level_style, literal
+from kreg_sim.reporting.figures.canvas import sheet_under
+from kreg_sim.reporting.figures.panel import Panel
+from kreg_sim.reporting.figures.styles import DATA, FIT, GREY, QUERY, TRUTH, VARIANCE, Style, level_style, literal
+from kreg_sim.reporting.words import capitalised, option_words
 from kreg_sim.smoothing.kernel_constants import kernel_constants
-from kreg_sim.smoothing.kernels import Kernel
-from kreg_sim.study import Cell
-
-WINDOW = {"color": "#E69F00", "linewidth": 1.2}
-QUERY = {"color": GREY, "linestyle": ":", "linewidth": 1.3, "label": "query"}
-
-
-def _kernel_and_h(setup: Setup, cell: Cell) -> tuple[Kernel, float]:
-    setup.need(
-        cell.kernel is not None and isinstance(cell.tuning, float), "a kernel estimator and numbers for bandwidth"
-    )
-    assert cell.kernel is not None
-    return cell.kernel.part, float(cell.tuning or 0)
-
-
-def _point(setup: Setup, cell: Cell) -> float:
-    setup.need(isinstance(cell.at, tuple), "a point for at")
-    return float(cell.at[0])
 
 
 def kernels(setup: Setup) -> list[Panel]:
     u = np.linspace(-3, 3, 1201)
-    with setup.sheet(len(setup.study.cells), keys=(), sharey=True) as panels:
+    with setup.sheet(len(setup.study.cells), keys=()) as panels:
         for panel, cell in zip(panels, setup.study.cells, strict=True):
-            kernel, h = _kernel_and_h(setup, cell)
+            kernel, h = setup.kernel_and_h(cell)
             panel.axes("$u$", "$K(u)$" if h == 1 else f"$K(u/h)/h$,  $h$ = {h:g}")
             panel.curve(u * h, kernel(u) / h, FIT, label=None, series=kernel.name)
             panel.ax.fill_between(u * h, kernel(u) / h, color=FIT["color"], alpha=0.15, linewidth=0)
-            panel.ax.set_title(literal(kernel.name.capitalize()))
-    return panels
-
-
-def bell_curves(setup: Setup) -> list[Panel]:
-    cells, captions = setup.study.cells, setup.options["captions"]
-    with setup.sheet(len(cells), ("n", "sigma", "kernel"), sharey=True) as panels:
-        for position, (panel, cell) in enumerate(zip(panels, cells, strict=True)):
-            kernel, h = _kernel_and_h(setup, cell)
-            setup.scatter(
-                panel,
-                cell,
-                f"$h$ = {h:g}" + (f": {literal(captions[position])}" if len(captions) == len(cells) else ""),
-            )
-            y = setup.sample(cell)[1]
-            for centre in (setup.across(values.number("figure.centres", value)) for value in setup.options["centres"]):
-                bell = y.min() - 0.3 * np.ptp(y) + 0.3 * np.ptp(y) * kernel.shape(np.abs(setup.line - centre) / h)
-                panel.curve(setup.line, bell, WINDOW, label="the kernel", series=f"kernel at {centre:g}")
-                panel.ax.fill_between(
-                    setup.line, y.min() - 0.3 * np.ptp(y), bell, color=WINDOW["color"], alpha=0.2, linewidth=0
-                )
-            panel.curve(setup.line, setup.fit(cell, setup.line), FIT)
+            panel.ax.set_title(literal(capitalised(option_words("kernel", kernel.name))))
     return panels
 
 
@@ -72,7 +37,7 @@ def polynomials(setup: Setup) -> list[Panel]:
     }
     fits[method_title(cell)] = setup.fit(cell, places)
     floor = cell.sigma**2 * np.nan_to_num(cell.unit_noise.variance(typical), nan=1).mean()
-    with setup.sheet(len(fits), sharey=True) as panels:
+    with setup.sheet(len(fits)) as panels:
         for panel, (title, fit) in zip(panels, fits.items(), strict=True):
             along, at_data, at_typical = np.split(fit, [len(setup.line), len(setup.line) + cell.n])
             training, test = (
@@ -84,49 +49,34 @@ def polynomials(setup: Setup) -> list[Panel]:
             panel.ax.set_ylim(y.min() - 0.15 * np.ptp(y), y.max() + 0.15 * np.ptp(y))
             for name, error in (("training error", training), ("test error", test)):
                 panel.record(name, y=error)
-            panel.note([(f"training error {training:.3g}", GREY), (f"test error {test:.3g}", INK)], size=11.5)
+            panel.remark = f"training error {training:.3g}, test error {test:.3g}"
     return panels
 
 
-def draw_weights(panel: Panel, x: np.ndarray, weights: np.ndarray, style: dict[str, object]) -> None:
+def draw_weights(panel: Panel, x: Floats, weights: Floats, style: Style) -> None:
     panel.ax.vlines(x, 0, weights, color=str(style["color"]), linewidth=1, alpha=0.6)
     panel.curve(x, weights, style, linestyle="none", markevery=1)
     panel.ax.axhline(0, color=GREY, linewidth=0.6, zorder=0)
 
 
 def weights(setup: Setup) -> list[Panel]:
-    with setup.sheet(len(setup.study.cells), ("n",), sharey=True) as panels:
+    with setup.sheet(len(setup.study.cells), ("n",)) as panels:
         for panel, cell in zip(panels, setup.study.cells, strict=True):
             panel.axes("$x_i$", "weight $w(x, x_i)$")
             draw_weights(
                 panel,
                 setup.sample(cell)[0][:, 0],
-                setup.weights(cell, _point(setup, cell)),
+                setup.weights(cell, setup.point(cell)),
                 level_style(0) | {"series": "weight"},
             )
-            panel.rule(QUERY, x=_point(setup, cell), label=f"query $x$ = {_point(setup, cell):g}")
+            panel.rule(QUERY, x=setup.point(cell), label=f"query $x$ = {setup.point(cell):g}")
             panel.ax.set_title(method_title(cell))
-    return panels
-
-
-def neighbours(setup: Setup) -> list[Panel]:
-    fine = setup.across(np.linspace(0, 1, 2001))
-    with setup.sheet(len(setup.study.cells), sharey=True) as panels:
-        for panel, cell in zip(panels, setup.study.cells, strict=True):
-            setup.scatter(panel, cell, method_title(cell) + (f", {literal(cell.kernel.name)}" if cell.kernel else ""))
-            (x, y), share = setup.sample(cell), setup.weights(cell, _point(setup, cell))
-            used = np.abs(share) > 1e-3 * np.abs(share).max()
-            panel.curve(
-                x[used, 0], y[used], WINDOW, marker="o", linestyle="none", markevery=1, label="used at the query"
-            )
-            panel.rule(QUERY, x=_point(setup, cell))
-            panel.curve(fine, setup.fit(cell, fine), FIT, linewidth=1.9)
     return panels
 
 
 def equivalent_kernels(setup: Setup) -> list[Panel]:
     cells = setup.study.cells
-    first, first_h = _kernel_and_h(setup, cells[0])
+    first, first_h = setup.kernel_and_h(cells[0])
     with setup.sheet(2) as panels:
         shapes, fits = panels
         shapes.axes("$x_i - x$", "$K((x_i - x)/h)/h$")
@@ -134,7 +84,7 @@ def equivalent_kernels(setup: Setup) -> list[Panel]:
         setup.scatter(fits, cells[0], "Their fits")
         offsets = np.linspace(-4, 4, 801) * first_h * np.sqrt(max(kernel_constants(first, 1).second_moment, 0.1))
         for position, cell in enumerate(cells):
-            kernel, _ = _kernel_and_h(setup, cell)
+            kernel, _ = setup.kernel_and_h(cell)
             setup.need(kernel_constants(kernel, 1).second_moment > 1e-6, "kernels with a positive second moment")
             h = (
                 first_h
@@ -144,7 +94,7 @@ def equivalent_kernels(setup: Setup) -> list[Panel]:
             style = level_style(position) | {
                 "marker": "",
                 "linewidth": 2.2,
-                "label": f"{literal(kernel.name)}, $h$ = {h:.3g}",
+                "label": f"{literal(option_words('kernel', kernel.name))}, $h$ = {h:.3g}",
             }
             shapes.curve(offsets, kernel(offsets / h) / h, style)
             fits.curve(setup.line, setup.fit(cell._replace(tuning=h), setup.line), style)
@@ -154,7 +104,7 @@ def equivalent_kernels(setup: Setup) -> list[Panel]:
 def replicates(setup: Setup) -> list[Panel]:
     count = values.whole(1, 200)("figure.fits", setup.options["fits"][0])
     setup.need(setup.distinct("at") == ["average"], "at=average")
-    with setup.sheet(len(setup.study.cells), ("n", "sigma", "kernel"), sharey=True) as panels:
+    with setup.sheet(len(setup.study.cells), ("n", "sigma", "kernel")) as panels:
         for position, (panel, cell) in enumerate(zip(panels, setup.study.cells, strict=True)):
             points, row = setup.result.pointwise_of([position]), setup.result.summary.iloc[position]
             x = points["x1"].to_numpy()
@@ -183,23 +133,25 @@ def surface(setup: Setup) -> list[Panel]:
     model = additive.tuned_model(x, y) if cells[1].selector else additive.model(x, float(cells[1].tuning or 0))
     (solution,) = model.fit(y[None])
     components, _ = solution.components_at(np.column_stack([axis, axis]))
-    everything = np.concatenate(list(surfaces.values()))
-    levels = np.linspace(everything.min() - 1e-9, everything.max() + 1e-9, 15)
+    # Zero is white, and the colours run equally far on each side of it.
+    levels = np.linspace(-1, 1, 20) * (np.abs(list(surfaces.values())).max() + 1e-9)
     with setup.sheet(6) as panels:
         for panel, (title, heights) in zip(panels[:3], surfaces.items(), strict=True):
             panel.axes("$x_1$", "$x_2$")
-            filled = panel.ax.contourf(axis, axis, heights.reshape(60, 60), levels=levels, cmap="viridis")
+            panel.family = "surfaces"
+            filled = panel.ax.contourf(axis, axis, heights.reshape(60, 60), levels=levels, cmap="RdBu_r")
             panel.record("surface", x=grid[:, 0], y=grid[:, 1], z=heights)
             panel.ax.set(title=title, xlim=axis[[0, -1]], ylim=axis[[0, -1]])
         panels[0].curve(
             x[:, 0],
             x[:, 1],
-            {"color": "white", "marker": ".", "markersize": 3, "linestyle": "none", "markevery": 1},
+            {"color": "black", "marker": ".", "markersize": 3, "linestyle": "none", "markevery": 1},
             series="data",
         )
-        panels[0].sheet.colorbar(filled, ax=panels[2].ax, format="%.1f")
+        tick = float(f"{0.45 * levels[-1]:.1g}")
+        sheet_under(panels).colorbar(filled, ax=panels[2].ax, ticks=tick * np.arange(-3, 4))
         for j, panel in enumerate(panels[3:5]):
-            panel.axes(f"$x_{j + 1}$", f"$f_{j + 1}$")
+            panel.axes(f"$x_{j + 1}$", "component")
             panel.curve(
                 x[:, j],
                 solution.residuals + solution.components[j],

@@ -1,7 +1,7 @@
 """`kreg-sim figures`: each figure as PNG, PDF and CSV, and a page that shows them."""
 
-import json
-from collections.abc import Callable
+import shlex
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -11,21 +11,24 @@ from kreg_sim.config.build import expand
 from kreg_sim.config.catalog import Catalog, load_catalog
 from kreg_sim.config.documents import read_yaml
 from kreg_sim.config.own_code import Loader
-from kreg_sim.course import fits, simulated
+from kreg_sim.course import fits, simulated, windows
+from kreg_sim.course.folders import read_index, write_index
 from kreg_sim.course.setup import MOST_PANELS, Setup
-from kreg_sim.errors import InputError, unknown
-from kreg_sim.files import PARTIAL, Ledger, replacing
-from kreg_sim.folder import LITTER
+from kreg_sim.errors import unknown
 from kreg_sim.reporting.exports import csv_text
-from kreg_sim.reporting.figures.canvas import Panel, Sheet
-from kreg_sim.reporting.report import TEMPLATES
-from kreg_sim.study import Cell, Study
+from kreg_sim.reporting.figures.canvas import Sheet, sheet_under
+from kreg_sim.reporting.figures.panel import Panel
+from kreg_sim.reporting.figures.styles import Look
+from kreg_sim.reporting.pages import TEMPLATES
+from kreg_sim.study import SWEPT, Cell, Study
 
 _INDEX = "gallery.json"
+_LOOK = {"font_scale": 1.0, "linear": False, "lines": None}
 
 
 class Recipe(NamedTuple):
     draw: Callable[[Setup], list[Panel]]
+    title: str  # for a changed set-up, of which the config's own title may no longer be true
     sweeps: tuple[str, ...]  # the fields of a cell that may take several values
     p: int | None = 1
     each_cell_apart: bool = True  # in its own panel or line, which limits their number
@@ -33,21 +36,49 @@ class Recipe(NamedTuple):
 
 _METHOD = ("estimator", "kernel", "tuning")
 RECIPES = {
-    "kernels": Recipe(fits.kernels, ("kernel", "tuning")),
-    "bell_curves": Recipe(fits.bell_curves, ("tuning",)),
-    "polynomials": Recipe(fits.polynomials, ()),
-    "weights": Recipe(fits.weights, _METHOD),
-    "neighbours": Recipe(fits.neighbours, _METHOD),
-    "equivalent_kernels": Recipe(fits.equivalent_kernels, ("kernel",)),
-    "replicates": Recipe(fits.replicates, ("estimator", "tuning")),
-    "tradeoff": Recipe(simulated.tradeoff, ("tuning",), None, False),
-    "cross_validation": Recipe(simulated.cross_validation, ("truth", "tuning"), None, False),
-    "boundary": Recipe(simulated.boundary, ("estimator", "tuning")),
-    "surface": Recipe(fits.surface, _METHOD, 2),
-    "rates": Recipe(simulated.rates, ("n", "p", "tuning"), None, False),
-    "curse": Recipe(simulated.curse, ("truth", "p"), None, False),
-    "additive": Recipe(simulated.additive, ("truth", "p", *_METHOD), None, False),
+    "kernels": Recipe(fits.kernels, "Kernels", ("kernel", "tuning")),
+    "bell_curves": Recipe(windows.bell_curves, "Fits, with the kernel at a query", ("tuning",)),
+    "polynomials": Recipe(fits.polynomials, "Polynomials beside a smoother", ()),
+    "weights": Recipe(fits.weights, "The weight on each observation", _METHOD),
+    "neighbours": Recipe(windows.neighbours, "Fits, with the window at a query", _METHOD),
+    "equivalent_kernels": Recipe(fits.equivalent_kernels, "Kernels at equivalent bandwidths", ("kernel",)),
+    "replicates": Recipe(fits.replicates, "Fits to many samples, and their mean", ("estimator", "tuning")),
+    "tradeoff": Recipe(simulated.tradeoff, "Bias², variance and test error", ("tuning",), None, False),
+    "cross_validation": Recipe(
+        simulated.cross_validation, "Training error, cross-validation and test error", ("truth", "tuning"), None, False
+    ),
+    "boundary": Recipe(windows.boundary, "Fits, weights and bias near the boundary", ("estimator", "tuning")),
+    "surface": Recipe(fits.surface, "A surface, by two methods", _METHOD, 2),
+    "rates": Recipe(simulated.rates, "Variance, best bandwidth and least error", ("n", "p", "tuning"), None, False),
+    "curse": Recipe(simulated.curse, "Neighbourhoods and error against dimension", ("truth", "p"), None, False),
+    "additive": Recipe(simulated.additive, "Least error against dimension", ("truth", "p", *_METHOD), None, False),
+    "weighted_neighbours": Recipe(windows.weighted_neighbours, "Weighted neighbours, as k grows", ()),
+    "variance": Recipe(simulated.variance, "Variance against dimension", ("p", "estimator"), None, False),
 }
+
+
+def _split_options(
+    name: str, options: dict[str, Any], overrides: dict[str, Any]
+) -> tuple[dict[str, Any], dict[str, Any]]:
+    """The figure's own options, and the keys of its study."""
+    options, keys = _LOOK | options, {}
+    for key, value in values.plain(overrides).items():
+        if (option := key.removeprefix("figure.")) in options and (option != key or key in _LOOK):
+            options[option] = value
+        elif option != key:
+            raise unknown(f"option of the figure {name}:", option, options)
+        else:
+            keys[key] = value
+    return options, keys
+
+
+def _look_of(options: dict[str, list[Any]]) -> Look:
+    font_scale, linear = (
+        options[key][0] if len(options[key]) == 1 else options[key] for key in ("font_scale", "linear")
+    )
+    return Look.checked(
+        values.number("font_scale", font_scale), values.flag("linear", linear), options["lines"] or None
+    )
 
 
 def set_up(catalog: Catalog, name: str, overrides: dict[str, Any], loader: Loader) -> Setup:
@@ -55,18 +86,14 @@ def set_up(catalog: Catalog, name: str, overrides: dict[str, Any], loader: Loade
         raise unknown("figure", name, RECIPES)
     path, recipe = catalog.figures()[name], RECIPES[name]
     written = read_yaml(path)
-    options, keys = written.pop("figure", {}), {}
-    if "bandwidth" in overrides and "captions" in options:  # They describe the shipped bandwidths.
-        options["captions"] = None
-    for key, value in values.plain(overrides).items():
-        if not key.startswith("figure."):
-            keys[key] = value
-        elif (option := key.removeprefix("figure.")) in options:
-            options[option] = value
-        else:
-            raise unknown(f"option of the figure {name}:", option, options)
+    options, keys = _split_options(name, written.pop("figure", {}), overrides)
+    changed = tuple(group for key in keys if (group := key.lower().split(".")[0]) in SWEPT)
+    if changed:
+        written["question"] = recipe.title
     listed = {key: [] if value is None else values.listed(f"figure.{key}", value) for key, value in options.items()}
-    setup = Setup(name, _on_the_design(expand(catalog, written, path, keys, loader), keys), listed)
+    setup = Setup(
+        name, _on_the_design(expand(catalog, written, path, keys, loader), keys), listed, _look_of(listed), changed
+    )
     for field in Cell._fields:
         key = "bandwidth or k" if field == "tuning" else field
         if field == "sigma" and setup.study.cells[0].snr:
@@ -93,56 +120,49 @@ def _on_the_design(study: Study, overrides: dict[str, Any]) -> Study:
 
 
 def draw_figure(setup: Setup) -> Sheet:
-    return RECIPES[setup.name].draw(setup)[0].sheet
+    return sheet_under(RECIPES[setup.name].draw(setup))
 
 
 def figure(name: str, **keys: Any) -> Sheet:
-    """One course figure as a matplotlib figure, with any keys of its config overridden."""
+    """One course figure as a matplotlib figure, with any keys of its config overridden. `font_scale`, `linear`
+    and `lines` are as in `Result.plot`."""
     with Loader() as loader:
         return draw_figure(set_up(load_catalog(), name, keys, loader))
 
 
-def _read_index(folder: Path) -> dict[str, str]:
-    """The titles of the figures already there. Anyone else's folder is refused."""
-    if folder.is_file():
-        raise InputError(f"{folder} is a file, not a folder")
-    if (folder / _INDEX).is_file():
-        try:
-            return dict(json.loads((folder / _INDEX).read_bytes())["kreg_sim_figures"])
-        except (ValueError, KeyError, TypeError):
-            raise InputError(f"{folder / _INDEX} is damaged or not kreg_sim's; choose another folder") from None
-    if folder.exists() and not {path.name for path in folder.iterdir()} <= {*LITTER, _INDEX + PARTIAL}:
-        raise InputError(f"{folder} holds other files and is not a figure gallery; choose a new or empty folder")
-    return {}
+def _files_of(setup: Setup) -> dict[str, bytes]:
+    sheet = draw_figure(setup)
+    return {"png": sheet.png(), "pdf": sheet.pdf(), "csv": csv_text(sheet.numbers()).encode()}
 
 
 def draw_gallery(
     names: list[str],
     overrides: dict[str, Any],
+    typed: Sequence[str],
     out: Path | None,
     new_folder: Callable[[], Path],
     config_dir: str | None,
     say: Callable[[str], None],
 ) -> Path:
-    """Nothing is written until every figure is drawn."""
+    """`typed` are the words that gave the overrides. Nothing is written until every figure is drawn."""
     catalog, numbered = load_catalog(config_dir), {str(number): name for number, name in enumerate(RECIPES, 1)}
     names = [numbered.get(name.lstrip("0"), name.lower().replace("-", "_")) for name in names]
     with Loader() as loader:
         setups = [set_up(catalog, name, overrides, loader) for name in dict.fromkeys(names or RECIPES)]
-        earlier, sheets = _read_index(out) if out else {}, {}
+        earlier, files = read_index(out, _INDEX, "kreg_sim_figures", "a figure gallery"), {}
         for setup in setups:
-            sheets[setup.name] = draw_figure(setup)
+            files[setup.name] = _files_of(setup)
             say(f"{setup.name}: {setup.study.question}")
-    folder, titles = out or new_folder(), earlier | {setup.name: setup.study.question for setup in setups}
+    titles = earlier.get("kreg_sim_figures", {}) | {setup.name: setup.study.question for setup in setups}
     titles = {name: titles[name] for name in RECIPES if name in titles}
-    ledger = Ledger(folder, folder / ".written.txt")
+    words = [*typed, *(["--config-dir", config_dir] if config_dir else [])]
+    commands = earlier.get("commands", {}) | {name: shlex.join(["kreg-sim", "figures", name, *words]) for name in files}
+    ledger = write_index(out or new_folder(), _INDEX, {"kreg_sim_figures": titles, "commands": commands})
     if earlier and not ledger.record.exists():
-        drawn = [f"{name}.{ending}" for name in RECIPES if name in earlier for ending in ("png", "pdf", "csv")]
-        ledger.adopt(["index.html", *drawn])
-    with replacing(folder / _INDEX) as path:
-        path.write_text(json.dumps({"kreg_sim_figures": titles}, indent=2))
-    for name, sheet in sheets.items():
-        ledger.write(f"{name}.png", sheet.png())
-        ledger.write(f"{name}.pdf", sheet.pdf())
-        ledger.write(f"{name}.csv", csv_text(sheet.numbers()).encode())
-    return folder / ledger.write("index.html", TEMPLATES.get_template("gallery.html").render(figures=titles).encode())
+        drawn = [name for name in RECIPES if name in earlier["kreg_sim_figures"]]
+        ledger.adopt(["index.html", *(f"{name}.{ending}" for name in drawn for ending in ("png", "pdf", "csv"))])
+    for name, contents in files.items():
+        for ending, content in contents.items():
+            ledger.write(f"{name}.{ending}", content)
+    page = TEMPLATES.get_template("gallery.html").render(titles=titles, commands=commands)
+    return ledger.folder / ledger.write("index.html", page.encode())

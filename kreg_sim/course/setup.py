@@ -7,14 +7,17 @@ from typing import Any
 
 import numpy as np
 
+from kreg_sim.analysis.examples import fit_of, sample_of
 from kreg_sim.api import run_study
 from kreg_sim.arrays import Floats
 from kreg_sim.errors import InputError
-from kreg_sim.reporting.exports import label
-from kreg_sim.reporting.figures.canvas import DATA, TRUTH, Panel, literal, sheet_of
+from kreg_sim.reporting.figures.canvas import sheet_of
 from kreg_sim.reporting.figures.facets import spelled, symbol_of
+from kreg_sim.reporting.figures.panel import Panel
+from kreg_sim.reporting.figures.styles import DATA, TRUTH, Look, literal
+from kreg_sim.reporting.words import label
 from kreg_sim.result import Result
-from kreg_sim.simulation.draws import ESTIMATOR, Streams, replicate_columns
+from kreg_sim.smoothing.kernels import Kernel
 from kreg_sim.smoothing.smoothed import Samples
 from kreg_sim.study import Cell, Study
 
@@ -26,6 +29,8 @@ class Setup:
     name: str
     study: Study
     options: dict[str, list[Any]]  # the config's `figure` entry
+    look: Look
+    changed: tuple[str, ...]  # the keys of the set-up that the user gave
 
     @cached_property
     def result(self) -> Result:
@@ -50,24 +55,37 @@ class Setup:
         if not condition:
             raise InputError(f"the figure {self.name} needs {what}")
 
-    def sheet(
-        self, count: int, keys: tuple[str, ...] = ("n", "sigma"), **layout: Any
-    ) -> AbstractContextManager[list[Panel]]:
-        labels = self.study.cells[0].labels()
-        return sheet_of(
-            self.study.question, spelled({key: labels.get(key) for key in keys}, brief=True), count, **layout
+    def kernel_and_h(self, cell: Cell) -> tuple[Kernel, float]:
+        self.need(
+            cell.kernel is not None and isinstance(cell.tuning, float), "a kernel estimator and numbers for bandwidth"
         )
+        assert cell.kernel is not None
+        return cell.kernel.part, float(cell.tuning or 0)
+
+    def point(self, cell: Cell) -> float:
+        self.need(isinstance(cell.at, tuple), "a point for at")
+        return float(cell.at[0])
+
+    def sheet(
+        self, count: int, keys: tuple[str, ...] = ("n", "sigma"), columns: int | None = None
+    ) -> AbstractContextManager[list[Panel]]:
+        """The subtitle gives these keys, and any that the user changed."""
+        labels = self.study.cells[0].labels()
+        common = {
+            key: value for key, value in labels.items() if all(c.labels().get(key) == value for c in self.study.cells)
+        }
+        named = {key: value for key, value in common.items() if key.split(".")[0] in (*keys, *self.changed)}
+        named = {key: value for key, value in named.items() if "." not in key or key.split(".")[0] in self.changed}
+        return sheet_of(self.study.question, spelled(named, brief=True), count, columns, self.look)
 
     def sample(self, cell: Cell, replicate: int = 0) -> tuple[Floats, Floats]:
-        columns = replicate_columns(cell, self.study.seed, replicate)
-        return np.column_stack([columns[f"x{axis + 1}"] for axis in range(cell.p)]), columns["y"]
+        return sample_of(cell, self.study.seed, replicate)
 
     def truth(self, cell: Cell, queries: Floats) -> Floats:
         return cell.true_function.function(queries.reshape(-1, cell.p))
 
     def fit(self, cell: Cell, queries: Floats, replicate: int = 0) -> Floats:
-        rng = Streams(self.study.seed, cell.n, cell.p).generator(replicate, ESTIMATOR)
-        return cell.method.fit(*self.sample(cell, replicate), queries.reshape(-1, cell.p), cell.tuning, rng).values
+        return fit_of(cell, self.study.seed, queries.reshape(-1, cell.p), replicate)
 
     def weights(self, cell: Cell, query: float) -> Floats:
         """The weight on each observation: the fit to each unit response in turn."""
@@ -83,7 +101,7 @@ class Setup:
         """The first sample, and the truth."""
         x, y = self.sample(cell)
         panel.axes("$x$", "$y$")
-        panel.curve(x[:, 0], y, DATA, markevery=1)
+        panel.curve(x[:, 0], y, DATA)
         panel.curve(self.line, self.truth(cell, self.line), TRUTH)
         panel.ax.set_title(title)
 

@@ -3,14 +3,28 @@
 import numpy as np
 
 from kreg_sim.analysis.rates import populated
+from kreg_sim.arrays import Floats
 from kreg_sim.config import values
-from kreg_sim.course.fits import QUERY, draw_weights
 from kreg_sim.course.setup import MOST_PANELS, Setup, method_title
 from kreg_sim.methods.local import LocalRegression
-from kreg_sim.reporting.figures.canvas import BIAS, FIT, FLOOR, GREY, TEST_ERROR, VARIANCE, Panel, level_style, literal
-from kreg_sim.reporting.figures.facets import levels, spelled, with_levels
+from kreg_sim.reporting.figures.dimension import at_a_common_bandwidth
+from kreg_sim.reporting.figures.facets import by_p, levels, spelled
 from kreg_sim.reporting.figures.optima import against_p, draw_best, draw_split
-from kreg_sim.reporting.figures.sweeps import BEST, THEORY
+from kreg_sim.reporting.figures.panel import Panel
+from kreg_sim.reporting.figures.styles import (
+    BEST,
+    BIAS,
+    FIT,
+    FLOOR,
+    OTHER_MINIMUM,
+    TEST_ERROR,
+    THEORY,
+    VARIANCE,
+    level_style,
+    literal,
+)
+from kreg_sim.reporting.figures.sweeps import slope_words
+from kreg_sim.reporting.words import times
 from kreg_sim.smoothing.rules.criteria import scores
 
 _BOUND = {"color": "#332288", "linestyle": (0, (6, 1.2, 1, 1.2)), "label": r"bound $\sigma^2 + C_1 h^2 + C_2/(n h^p)$"}
@@ -35,33 +49,24 @@ def tradeoff(setup: Setup) -> list[Panel]:
         (panel,) = panels
         panel.axes("bandwidth", "squared error", log="x")
         panel.rule(FLOOR, y=floor)
+        panel.label_end(floor, FLOOR)
         for name, style in (("bias2", BIAS), ("variance", VARIANCE), ("test_error", TEST_ERROR)):
             panel.curve(h, rows[name], style, rows[f"{name}_se"])
-        panel.curve(
-            best["best_bandwidth"],
-            floor + best["best_mse"],
-            BEST,
-            label=f"least test error, $h$ = {best['best_bandwidth']:.2g}",
-        )
+            panel.label_end(rows[name], style)
+        least = f"least test error, $h$ = {best['best_bandwidth']:.2g}"
+        panel.curve(best["best_bandwidth"], floor + best["best_mse"], BEST, label=least)
         if np.isfinite(where := best["bandwidth_bound"]):
-            # Each term of the bound is a power of h, so this is exact.
-            least = floor + sum(
-                np.exp(np.interp(np.log(where), np.log(h), np.log(rows[f"{part}_bound"])))
-                for part in ("bias2", "variance")
-            )
             panel.curve(h, bound, _BOUND)
-            if h.min() <= where <= h.max():
-                panel.curve(
-                    where,
-                    least,
-                    BEST,
-                    color=_BOUND["color"],
-                    marker="D",
-                    markersize=7,
-                    label=f"least bound, $h$ = {where:.2g}",
-                )
+        if h.min() <= where <= h.max():
+            lowest = floor + _power_at(where, h, rows["bias2_bound"]) + _power_at(where, h, rows["variance_bound"])
+            panel.curve(where, lowest, OTHER_MINIMUM, color=_BOUND["color"], label=f"least bound, $h$ = {where:.2g}")
         panel.ax.set_ylim(0, 1.7 * np.nanmax([rows["test_error"].min(), bound.min()]))
     return panels
+
+
+def _power_at(where: float, h: Floats, power: Floats) -> float:
+    """Each term of the bound is a power of h, so a line on log-log axes gives it exactly."""
+    return float(np.exp(np.interp(np.log(where), np.log(h), np.log(power))))
 
 
 def cross_validation(setup: Setup) -> list[Panel]:
@@ -75,67 +80,36 @@ def cross_validation(setup: Setup) -> list[Panel]:
             cv = scores("cv", method.smoother, x, y - y.mean(), h)
             training = [np.mean((y - setup.fit(setup.study.cells[i], x)) ** 2) for i in best.positions]
             panel.axes("bandwidth", "squared error", log="xy")
+            panel.family = cell.truth
             panel.rule(FLOOR, y=rows["noise_variance"].iloc[0])
             panel.curve(h, training, level_style(1), label="training error")
             panel.curve(h, cv, level_style(0), label="cross-validation")
             panel.curve(h, rows["test_error"], TEST_ERROR, rows["test_error_se"], label="true test error")
-            panel.curve(h[cv.argmin()], cv.min(), BEST, color=FIT["color"], label="least cross-validation")
-            panel.curve(
-                rows["bandwidth"][best.position],
-                rows["test_error"].min(),
-                BEST,
-                marker="D",
-                markersize=7,
-                label="least test error",
-            )
+            panel.curve(h[cv.argmin()], cv.min(), OTHER_MINIMUM, color=FIT["color"], label="least cross-validation")
+            panel.curve(rows["bandwidth"][best.position], rows["test_error"].min(), BEST, label="least test error")
             panel.ax.set_title(_truth_title(setup, best.position))
-    return panels
-
-
-def boundary(setup: Setup) -> list[Panel]:
-    query = setup.across(values.number("figure.query", setup.options["query"][0]))
-    setup.need(setup.distinct("at") == ["average"], "at=average")
-    with setup.sheet(2, ("n", "sigma", "kernel")) as panels:
-        left, right = panels
-        left.axes("$x_i$", "weight $w(x, x_i)$")
-        right.axes("$x$", "bias")
-        left.ax.set_title(f"Weights at $x$ = {query:g}")
-        right.ax.set_title("Bias along $x$")
-        right.ax.axhline(0, color=GREY, linewidth=0.6, zorder=0)
-        for position, cell in enumerate(setup.study.cells):
-            style = level_style(position) | {"label": method_title(cell)}
-            points, weights = setup.result.pointwise_of([position]), setup.weights(cell, query)
-            error = np.sqrt(points["variance_design"].clip(lower=0) / setup.study.replicates)
-            right.curve(points["x1"], points["mean_fit"] - points["true_value"], style, error)
-            used = np.abs(weights) > 1e-4 * np.abs(weights).max()
-            draw_weights(left, setup.sample(cell)[0][used, 0], weights[used], style)
-        left.rule(QUERY, x=query)
-        left.ax.locator_params("x", nbins=5)
     return panels
 
 
 def rates(setup: Setup) -> list[Panel]:
     _needs_bandwidths(setup)
-    summary, best = setup.result.summary, setup.result.best
-    rows = summary[(summary["n"] == summary["n"].max()) & populated(summary)]
-    rows = with_levels(rows, [], [f"p = {p}" for p in rows["p"]])
-    best = with_levels(best, [], [f"p = {p}" for p in best["p"]]).sort_values("p", kind="stable")
-    rows["position"] = rows["p"].map(dict(zip(best["p"], best["position"], strict=True)))
+    result, summary = setup.result, setup.result.summary
+    best, rows = by_p(result.best), by_p(summary)[(summary["n"] == summary["n"].max()) & populated(summary)]
+    slopes = result.rates[(result.rates["quantity"] == "variance_noise") & (result.rates["n"] == summary["n"].max())]
     with setup.sheet(3, ("truth", "sigma", "kernel", "at")) as panels:
         variance, bandwidth, error = panels
         variance.axes("bandwidth", "variance from noise", log="xy")
         for line, style in levels(rows, "bandwidth"):
-            variance.curve(line["bandwidth"], line["variance_noise"], style, line["variance_noise_se"])
+            h, own = line["bandwidth"], slopes[slopes["p"] == summary["p"][line.index[0]]].dropna(subset="slope")
+            variance.curve(h, line["variance_noise"], style, line["variance_noise_se"])
             variance.curve(
-                line["bandwidth"],
-                line["variance_theory"],
-                THEORY,
-                label="asymptotic theory",
-                series=f"{style['label']}, theory",
+                h, line["variance_theory"], THEORY, label="asymptotic theory", series=f"{style['label']}, theory"
             )
-        variance.ax.set_title(rf"Variance $\propto 1/(n h^p)$, at $n$ = {summary['n'].max()}")
-        draw_best(bandwidth, best, "n", "best_bandwidth", "best bandwidth $h$", "bandwidth_theory")
-        draw_best(error, best, "n", "best_mse", "least mse", "mse_theory")
+            exponent = f"\n{slope_words(own.iloc[0], 'h', with_verdict=False)}" if len(own) else ""
+            variance.label_end(line["variance_noise"], style, style["label"] + exponent)
+        variance.ax.set_title(f"The variance, at $n$ = {summary['n'].max()}")
+        draw_best(bandwidth, best, result, "n", "best_bandwidth", "best bandwidth $h$", "bandwidth_theory")
+        draw_best(error, best, result, "n", "best_mse", "least mse", "mse_theory")
         bandwidth.ax.set_title("The best bandwidth")
         error.ax.set_title("The least error")
     return panels
@@ -149,9 +123,12 @@ def curse(setup: Setup) -> list[Panel]:
         panels[0].axes("fraction $f$ of the data", "edge length $f^{1/p}$")
         panels[0].ax.set(title="A cube that holds a fraction of the data", ylim=(0, 1))
         for position, p in enumerate(dimensions):
-            panels[0].curve(fraction, fraction ** (1 / p), level_style(position), marker="", label=f"$p$ = {p}")
+            style = level_style(position) | {"marker": "", "label": f"$p$ = {p}"}
+            panels[0].curve(fraction, fraction ** (1 / p), style)
+            panels[0].label_end(fraction ** (1 / p), style)
         for panel, truth in zip(panels[1:], truths, strict=True):
             positions = [i for i, cell in enumerate(setup.study.cells) if cell.truth == truth]
+            panel.family = truth
             draw_split(panel, summary.loc[positions], setup.result, log="")
             panel.ax.set_title(f"{method_title(setup.study.cells[positions[0]])}\n{literal(truth.name)}")
     return panels
@@ -160,14 +137,29 @@ def curse(setup: Setup) -> list[Panel]:
 def additive(setup: Setup) -> list[Panel]:
     setup.need(len(setup.distinct("p")) > 1, "two or more values of p")
     truths, rows = setup.distinct("truth"), against_p(setup.result)
-    with setup.sheet(len(truths), sharey=True) as panels:
+    with setup.sheet(len(truths)) as panels:
         for panel, truth in zip(panels, truths, strict=True):
             own = rows[[setup.study.cells[i].truth == truth for i in rows["cell"]]]
-            draw_best(panel, own, "p", "best_mse", "least mse")
+            draw_best(panel, own, setup.result, "p", "best_mse", "least mse")
             share = truth.arguments.get("share")
             panel.ax.set_title(
                 _truth_title(setup, own["cell"].iloc[0])
                 if share is None
                 else f"{share:.0%} of the variance is interaction"
             )
+    return panels
+
+
+def variance(setup: Setup) -> list[Panel]:
+    setup.need(len(setup.distinct("p")) > 2, "three or more values of p")
+    setup.need(len(setup.distinct("tuning")) == 1, "one value of bandwidth")
+    setup.kernel_and_h(setup.study.cells[0])
+    with setup.sheet(1, ("n", "sigma", "kernel", "bandwidth", "at")) as panels:
+        (panel,) = panels
+        rows = at_a_common_bandwidth(setup.result)
+        panel.axes("p", "variance from noise", log="y", ticks=rows["p"])
+        for line, style in levels(rows, "p"):
+            panel.measured(line, "p", "variance_noise", style)
+            growth = line["variance_noise"].iloc[-1] / line["variance_noise"].iloc[0]
+            panel.label_end(line["variance_noise"], style, f"{style['label']}\ngrows {times(growth)}")
     return panels

@@ -6,12 +6,11 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
 from kreg_sim.analysis.findings import Findings
 from kreg_sim.analysis.tables import key_columns, measure_columns
-from kreg_sim.reporting.words import heading, method_words, option_words
+from kreg_sim.reporting.words import heading, in_plain_words, label, listed, method_words, option_words, plain
 from kreg_sim.study import GROUPS
 
 _SHOWN = {
@@ -36,6 +35,7 @@ _SHOWN = {
     "skipped": ["reason"],
 }
 _IF_ANY = ("note", "mse_exact", "slope_exact", "advice")
+_REMARKS = ("reason", "advice", "note", "message")
 _UNFINISHED = "From an unfinished run: cells and replicates may be missing."
 # What pandas leaves unescaped.
 _LATEX = str.maketrans(
@@ -69,16 +69,6 @@ def csv_text(table: pd.DataFrame) -> str:
     return table.assign(**words).to_csv(index=False, lineterminator="\n")
 
 
-def plain(value: object) -> str:
-    if pd.isna(value):
-        return ""
-    if isinstance(value, float):
-        return f"{value:.0f}" if 1000 <= abs(value) < 1e7 else f"{value:.3g}"
-    if isinstance(value, int | np.integer) and value >= 1e7:
-        return f"{value:.3g}"
-    return {"True": "yes", "False": "no"}.get(str(value), str(value))
-
-
 def with_error(value: float, error: float) -> str:
     """To the second digit of the error, but to no more than five of the value."""
     if not (math.isfinite(value) and error > 1e-12 * abs(value)):
@@ -96,7 +86,7 @@ def telling_keys(table: pd.DataFrame) -> list[str]:
 
 
 def headline_rates(rates: pd.DataFrame, most: int | None = None) -> pd.DataFrame:
-    """The declared checks, any that disagree, and then up to `most` others; slopes in n at each fixed
+    """The declared checks and any that disagree, and then the others, up to `most`; slopes in n at each fixed
     bandwidth are too many and too alike, unless there are no others."""
     first = rates["declared"].astype(bool) | (rates["verdict"] == "disagrees")
     routine = (rates["quantity"] == "variance_noise") & (rates["against"] == "n")
@@ -105,18 +95,21 @@ def headline_rates(rates: pd.DataFrame, most: int | None = None) -> pd.DataFrame
         return pd.concat([rates[first], others])
     ranked = rates[first].sort_values("verdict", key=lambda verdicts: verdicts != "disagrees", kind="stable")
     informative = others.sort_values("expected", key=lambda expected: expected.isna(), kind="stable")
-    return ranked.head(3 * most).sort_index() if first.any() else informative.head(most).sort_index()
+    return ranked.head(most) if first.any() else informative.head(most).sort_index()
 
 
 def verdict_counts(rates: pd.DataFrame) -> str:
     counts = rates["verdict"].fillna("none").value_counts()
     words = {
-        "agrees": "agree",
-        "disagrees": "disagree",
-        "inconclusive": "inconclusive",
-        "none": "with no slope expected",
+        "agrees": ("agrees", "agree"),
+        "disagrees": ("disagrees", "disagree"),
+        "inconclusive": ("is inconclusive", "are inconclusive"),
+        "none": ("has no expected value", "have no expected value"),
     }
-    return ", ".join(f"{counts[verdict]:,} {word}" for verdict, word in words.items() if verdict in counts)
+    found = [(int(counts[verdict]), forms) for verdict, forms in words.items() if verdict in counts]
+    if len(found) == 1 and len(rates) > 1:
+        return f"all {found[0][1][1]}"
+    return listed([f"{count:,} {one if count == 1 else many}" for count, (one, many) in found] or ["there are none"])
 
 
 def readable(
@@ -178,11 +171,19 @@ def _with_intervals(table: pd.DataFrame, name: str) -> pd.DataFrame:
     )
 
 
-def label(value: object) -> str:
-    """The value of a key."""
-    if isinstance(value, float) and not math.isnan(value):
-        return f"{value:.0f}" if value.is_integer() and abs(value) < 1e9 else f"{value:.4g}"
-    return plain(value)
+def without_remarks(table: pd.DataFrame) -> tuple[pd.DataFrame, list[str]]:
+    """A readable table without its sentences, which would crowd the numbers; and those of each row as one."""
+    columns = [name for name in _REMARKS if name in table]
+    if len(columns) in (0, table.shape[1]):
+        return table, [""] * len(table)
+    return table.drop(columns=columns), [_remark(row) for row in table[columns].to_dict("records")]
+
+
+def _remark(row: dict[str, str]) -> str:
+    remark, advice = row.get("message") or in_plain_words(row.get("reason") or row.get("note") or ""), row.get("advice")
+    if not advice:
+        return remark
+    return f"{remark}. To see it, add {advice}" if "=" in advice else f"{remark}, though {advice}"
 
 
 def in_words(table: pd.DataFrame) -> pd.DataFrame:
@@ -195,6 +196,8 @@ def in_words(table: pd.DataFrame) -> pd.DataFrame:
             column = column.map(partial(option_words, name))
         elif name in ("quantity", "against"):
             column = column.map(heading)
+        elif name in ("reason", "note"):
+            column = column.map(in_plain_words)
         columns[name if heading(name) in columns else heading(name)] = column
     return pd.DataFrame(columns)
 

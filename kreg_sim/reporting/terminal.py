@@ -1,166 +1,151 @@
-"""What the command prints."""
+"""What the command prints of a result: the answer, and as much of the tables as fits on one screen."""
 
 import io
-import math
-from collections.abc import Iterator
-from contextlib import contextmanager
+from dataclasses import dataclass
 from pathlib import Path
 
 import pandas as pd
-from rich import box
-from rich.console import Console
-from rich.progress import BarColumn, TaskProgressColumn, TimeElapsedColumn, TimeRemainingColumn
-from rich.progress import Progress as Bar
+from rich.console import Console, Group, RenderableType
 from rich.table import Table
 from rich.text import Text
 
-from kreg_sim.analysis.comparisons import labels_without
 from kreg_sim.analysis.findings import Findings
-from kreg_sim.analysis.notes import about_the_keys
-from kreg_sim.analysis.series import conditions, with_swept_parameters_as_tunings
-from kreg_sim.analysis.tables import key_columns, label_frame
-from kreg_sim.analysis.windows import points_in_a_window
-from kreg_sim.reporting.exports import headline_rates, plain, readable, telling_keys, verdict_counts
-from kreg_sim.simulation.planning import plan_blocks
-from kreg_sim.simulation.preflight import estimate, try_own_functions
-from kreg_sim.simulation.runner import Progress
-from kreg_sim.study import Cell, Study
+from kreg_sim.analysis.tables import key_columns
+from kreg_sim.arrays import evenly_chosen
+from kreg_sim.reporting.answer import answer_paragraphs
+from kreg_sim.reporting.exports import headline_rates, in_words, readable, without_remarks
+from kreg_sim.reporting.words import heading, in_plain_words, terms_in
 
-_MOST_ROWS, _MOST_RATES, _MOST_STATEMENTS = 60, 24, 8
+MOST_LINES = 40
+_MOST_ROWS = 24
 _COLOURS = {"agrees": "green", "disagrees": "bold red", "inconclusive": "yellow"}
+# On a narrow screen these columns are left to the files, the first of them first.
+_DISPENSABLE = (
+    "slope_exact", "mse_exact", "variance_difference", "error_low", "error_high", "source", "target_mse", "range",
+    "chosen_low", "chosen_high", "loss", "test_error", "other_mse", "fitted", "bias2", "variance",
+)  # fmt: skip
 
 
-def _console(file: io.StringIO | None = None) -> Console:
+def new_console(file: io.StringIO | None = None) -> Console:
     console = Console(file=file, markup=False, highlight=False, emoji=False, force_jupyter=False)
     if not console.is_terminal:  # A file has no edge to wrap at.
-        console.width = 400
+        console.width = 1000
     return console
 
 
-def _print_table(console: Console, title: str, table: pd.DataFrame, more: str = "") -> None:
-    shown = Table(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False, collapse_padding=True)
+def titled_table(title: str, table: pd.DataFrame) -> Group:
+    shown = Table(box=None, pad_edge=False, header_style="underline")
     for name in table:
         shown.add_column(Text(str(name)), overflow="fold")
     for row in table.itertuples(index=False):
         shown.add_row(*(Text(cell, _COLOURS.get(cell, "")) for cell in row))
-    console.print(f"\n{title}", style="bold")
-    console.print(shown)
-    if more:
-        console.print(more)
+    return Group(Text(f"\n{title}", "bold"), shown)
 
 
-def _print_findings(console: Console, findings: Findings) -> None:
-    def table(title: str, name: str, **options: bool) -> None:
-        if count := len(getattr(findings, name)):
-            more = f"... and {count - _MOST_ROWS:,} more in {name}.csv" * (count > _MOST_ROWS)
-            _print_table(console, title, readable(findings, name, lambda rows: rows.head(_MOST_ROWS), **options), more)
+@dataclass(frozen=True)
+class _Section:
+    title: str
+    name: str  # of the table's file
+    rows: pd.DataFrame  # as text
+    count: int  # of rows in the file
+    is_ranked: bool = False  # so that its first rows matter most
 
-    compares = findings.best["estimator"].nunique() > 1
-    console.print(findings.study.question, style="bold")
-    table("Error at the best tuning (standard errors in brackets)", "best", brief=True)
-    if compares and len(findings.comparisons):
-        closest = readable(
-            findings, "comparisons", lambda rows: rows.drop_duplicates(key_columns(rows)).head(_MOST_ROWS)
-        )
-        _print_table(console, "The best method against the runner-up, paired", closest)
-    if findings.study.asks_required_n or compares:
-        table(f"The n needed for an mse of {findings.study.target_mse:g}", "required_n")
-    table("Rules against the best fixed value", "selection")
-    if len(headline_rates(findings.rates)):
-        rates = readable(findings, "rates", lambda rows: headline_rates(rows, _MOST_RATES))
-        reasons = {reason: str(mark) for mark, reason in enumerate(dict.fromkeys(filter(None, rates["reason"])), 1)}
-        rates = rates.assign(why=[reasons.get(reason, "") for reason in rates["reason"]]).drop(columns="reason")
-        lines = [f"  {mark}: {reason}" for reason, mark in reasons.items()] + [
-            f"All slopes, in rates.csv: {verdict_counts(findings.rates)}."
-        ]
-        _print_table(
-            console,
-            "Log-log slopes, with 95% intervals",
-            rates if reasons else rates.drop(columns="why"),
-            "\n".join(lines),
-        )
-    if statement := findings.match_statement:
-        console.print(f"\n{statement}", style="" if findings.matches_exact else "bold red")
-    if statements := findings.bound_statements:
-        console.print("\n" + "\n".join(statements[:_MOST_STATEMENTS]))
-        if len(statements) > _MOST_STATEMENTS:
-            console.print(f"... and {len(statements) - _MOST_STATEMENTS:,} more in the report")
-    if findings.warnings:
-        console.print(
-            "\n" + "\n".join(f"note: {warning}" for warning in findings.warnings if warning != statement),
-            style="yellow",
-        )
+    def shown(self, most: int, width: int) -> Group:
+        positions = range(min(most, len(self.rows))) if self.is_ranked else evenly_chosen(range(len(self.rows)), most)
+        rows, remarks = _with_footnotes(self.rows.iloc[list(positions)])
+        more = f" ({len(rows)} of the {self.count:,} rows of {self.name}.csv)" if len(rows) < self.count else ""
+        return Group(titled_table(self.title + more, _narrowed(in_words(rows), width)), *remarks)
 
 
-def show(findings: Findings, folder: Path | None) -> None:
-    console = _console()
-    _print_findings(console, findings)
-    console.print(f"\nResults: {folder}\nOpen {Path(folder or '') / 'report.html'}", soft_wrap=True)
+def _with_footnotes(rows: pd.DataFrame) -> tuple[pd.DataFrame, list[Text]]:
+    rows, remarks = without_remarks(rows)
+    marks = {remark: str(mark) for mark, remark in enumerate(dict.fromkeys(filter(None, remarks)), 1)}
+    if marks:
+        rows = rows.assign(see=[marks.get(remark, "") for remark in remarks])
+    return rows, [Text(f"  {mark}: {remark}") for remark, mark in marks.items()]
+
+
+def _narrowed(table: pd.DataFrame, width: int) -> pd.DataFrame:
+    for column in _DISPENSABLE:
+        if sum(2 + max(map(len, [name, *table[name]])) for name in table) - 2 > width:
+            table = table.drop(columns=heading(column), errors="ignore")
+    return table
+
+
+def _sections(findings: Findings) -> list[_Section]:
+    """The most telling first."""
+    most, sections = _MOST_ROWS, []
+
+    def add(title: str, name: str, rows: pd.DataFrame, is_ranked: bool = False) -> None:
+        if len(rows):
+            some = rows.iloc[evenly_chosen(range(len(rows)), most)]
+            table = readable(findings, name, lambda _: some, brief=True)
+            sections.append(_Section(title, name, table, len(getattr(findings, name)), is_ranked))
+
+    rates = headline_rates(findings.rates, most)
+    slopes = "Slopes on log-log axes", "rates", rates, bool((rates["verdict"] == "disagrees").any())
+    if findings.study.checks:
+        add(*slopes)
+    if findings.study.asks_required_n:
+        add(f"The n needed for an mse of {findings.study.target_mse:g}", "required_n", findings.required_n)
+    add("Tunings chosen from the data", "selection", findings.selection)
+    if findings.best["selector"].isna().any():
+        add("Error at the best tuning, with standard errors in brackets", "best", findings.best)
+    if not findings.study.checks:
+        add(*slopes)
+    if findings.best["estimator"].nunique() > 1:
+        pairs = findings.comparisons
+        add("The best method against the runner-up", "comparisons", pairs.drop_duplicates(key_columns(pairs) or None))
+    return sections
+
+
+def _remarks(findings: Findings, most: int) -> list[Text]:
+    """Whether the numbers can be trusted, and then the course's bounds."""
+    notes, statements = findings.warnings, findings.bound_statements
+    lines = [
+        Text(f"note: {in_plain_words(note)}", "bold red" if note == findings.match_statement else "yellow")
+        for note in notes[:most]
+    ]
+    if findings.matches_exact and findings.match_statement:
+        lines.append(Text(findings.match_statement))
+    lines += [Text(in_plain_words(statement)) for statement in statements[: min(most - 1, 2)]]
+    if left_out := len(notes[most:]) + len(statements[min(most - 1, 2) :]):
+        lines.append(Text(f"The report has {left_out:,} more notes and statements on the course's bounds."))
+    return [Text(""), *lines] if lines else []
+
+
+def _screen(findings: Findings, console: Console, room: int) -> Group:
+    """Tables give up rows, and then drop out, before any note does."""
+    answer, sections = answer_paragraphs(findings), _sections(findings)
+    used = " ".join([*answer, *(heading(name) for section in sections for name in section.rows)])
+    terms = " ".join(f"{term}: {meaning}." for term, meaning in terms_in(used).items())
+    lead = [Text(findings.study.question, "bold"), *(Text(f"\n{paragraph}") for paragraph in answer)]
+
+    def screen(tables: int, rows: int, notes: int, with_terms: bool = True) -> Group:
+        parts: list[RenderableType] = [*lead, *(section.shown(rows, console.width) for section in sections[:tables])]
+        return Group(*parts, *_remarks(findings, notes), *([Text(f"\n{terms}", "dim")] if with_terms else []))
+
+    longest, all_notes = max((len(section.rows) for section in sections), default=0), len(findings.warnings) + 3
+    # A few rows of each of many tables would say little.
+    sizes = [(len(sections), rows) for rows in (_MOST_ROWS, 12, 8)] + [(2, rows) for rows in (12, 8, 6)]
+    sizes += [(1, rows) for rows in (_MOST_ROWS, 18, 14, 10, 8, 6, 4, 2)]
+    attempts = list(
+        dict.fromkeys((min(tables, len(sections)), min(rows, longest), all_notes) for tables, rows in sizes)
+    )
+    attempts += [(0, 0, notes) for notes in (all_notes, 6, 4, 3, 2, 1)]
+    for attempt in attempts:
+        if len(console.render_lines(shown := screen(*attempt), pad=False)) <= room:
+            return shown
+    return screen(0, 0, 1, with_terms=False)
+
+
+def show(findings: Findings, folder: Path) -> None:
+    console = new_console()
+    console.print(_screen(findings, console, MOST_LINES - 2))
+    console.print(f"\nOpen {folder / 'report.html'} for the figures and all the tables.", soft_wrap=True)
 
 
 def plain_text(findings: Findings) -> str:
-    _print_findings(_console(file := io.StringIO()), findings)
+    console = new_console(file := io.StringIO())
+    console.print(_screen(findings, console, MOST_LINES))
     return file.getvalue()
-
-
-def _window_points(cell: Cell) -> str:
-    """To two digits, which is as far as the estimate is good."""
-    points = points_in_a_window(cell) if cell.has_fixed_tuning and not cell.computed else math.nan
-    return "" if math.isnan(points) else f"{float(f'{points:.2g}') if cell.kernel else points:.10g}"
-
-
-def _duration(seconds: float) -> str:
-    if seconds > 5400:
-        return f"{seconds / 3600:.1f} h"
-    return f"{seconds / 60:.0f} min" if seconds > 120 else f"{max(seconds, 0.1):.1f} s"
-
-
-def show_plan(study: Study) -> None:
-    blocks, cells, console = plan_blocks(study), with_swept_parameters_as_tunings(study.cells), _console()
-    cost, groups = estimate(study, blocks, in_memory=False), conditions(cells)
-    try_own_functions(study, blocks)
-    ends = [(cells[group[0]], cells[group[-1]]) for group in groups[:_MOST_ROWS]]
-    labels = label_frame([labels_without(first, ()) for first, _ in ends])
-    table = labels[telling_keys(labels) or ["truth", "n", "p"]].map(plain)
-
-    def span(first: object, last: object) -> str:
-        return " to ".join(dict.fromkeys([plain(first), plain(last)]))
-
-    table["cells"] = [str(len(group)) for group in groups[:_MOST_ROWS]]
-    table["tuning"] = [span(first.tuning, last.tuning) for first, last in ends]
-    table["points per window"] = [span(_window_points(first), _window_points(last)) for first, last in ends]
-    title = f"{len(cells):,} cells in {len(groups):,} conditions, {study.replicates:,} replicates each"
-    _print_table(
-        console, title, table, f"... and {len(groups) - _MOST_ROWS:,} more" if len(groups) > _MOST_ROWS else ""
-    )
-    for reason in list(dict.fromkeys(reason for _, reason in study.skipped))[:10]:
-        console.print(f"Not run: {reason}")
-    for note in about_the_keys(study):
-        console.print(f"note: {note}", style="yellow")
-    duration = _duration(cost.seconds / cost.processes)
-    console.print(
-        f"\nEstimated time: about {duration} of simulation on {cost.processes} process{'es' * (cost.processes > 1)}"
-        + ", and more to reach the precision" * bool(study.precision)
-    )
-    console.print(
-        f"Estimated memory: {cost.memory_bytes / 2**20:,.0f} MB a process; disk: {cost.disk_bytes / 2**20:,.1f} MB"
-    )
-
-
-@contextmanager
-def progress_bar(label: str) -> Iterator[Progress]:
-    """A bar on a terminal; elsewhere a line for each fifth of the work."""
-    console, shown = Console(stderr=True), 0
-    if not console.is_terminal:
-
-        def print_fifths(done: float, total: float) -> None:
-            nonlocal shown
-            if shown != (shown := int(5 * done / total + 1e-6)):
-                console.print(f"Simulating {label}: {done / total:.0%}")
-
-        yield print_fifths
-        return
-    columns = f"Simulating {label}", BarColumn(), TaskProgressColumn(), TimeElapsedColumn(), TimeRemainingColumn()
-    with Bar(*columns, console=console, transient=True, refresh_per_second=4) as bar:
-        task = bar.add_task("", total=None)
-        yield lambda done, total: bar.update(task, completed=done, total=total)

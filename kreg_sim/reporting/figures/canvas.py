@@ -1,101 +1,47 @@
-"""The one visual language: colours, axes, legends and titles. No global matplotlib setting is changed."""
+"""A sheet of panels: its title, their shared axes, the names of their lines, and its files."""
 
 import io
-import textwrap
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field
 from typing import Any
 
-import matplotlib as mpl
 import numpy as np
 import pandas as pd
-import seaborn as sns
+from matplotlib.artist import Artist
 from matplotlib.axes import Axes
-from matplotlib.axis import Axis
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.text import Annotation
-from matplotlib.ticker import FixedLocator, FuncFormatter, Locator, MaxNLocator, NullLocator
-from numpy.typing import ArrayLike
 from PIL import Image
 
-Style = dict[str, Any]
-INK, GREY, PALE = "#1a1a1a", "#707070", "#b8b8b8"
-# Hues that colour-blind readers tell apart, each with its own dash and marker for greyscale.
-BIAS: Style = {"color": "#D55E00", "marker": "o", "label": "bias²"}
-VARIANCE: Style = {"color": "#0072B2", "marker": "s", "linestyle": (0, (4, 1.5)), "label": "variance"}
-MSE: Style = {"color": "#882255", "marker": "^", "linestyle": (0, (6, 1.2, 1, 1.2)), "label": "mse = bias² + variance"}
-TEST_ERROR: Style = {"color": INK, "linewidth": 2.4, "label": "test error"}
-FLOOR: Style = {"color": GREY, "linestyle": ":", "label": "noise σ²"}
-TRUTH: Style = {"color": INK, "linestyle": (0, (4, 2)), "linewidth": 1.5, "label": "truth", "zorder": 4}
-DATA: Style = {"color": PALE, "marker": "o", "linestyle": "none", "markersize": 4, "label": "data", "zorder": 1}
-FIT: Style = {"color": "#009E73", "linewidth": 2.4, "label": "fit", "zorder": 3}
-_LEVELS = (
-    ("#009E73", "o", "-"),
-    ("#332288", "s", (0, (4, 1.5))),
-    ("#E69F00", "^", (0, (6, 1.2, 1, 1.2))),
-    ("#CC79A7", "D", (0, (1, 1))),
-    ("#56B4E9", "v", (0, (8, 2))),
-    ("#706000", "X", (0, (3, 1, 1, 1, 1, 1))),
-    ("#555555", "P", (0, (2, 2))),
-)
-MOST_LEVELS = len(_LEVELS)
-AXIS_LABELS = {"bandwidth": "bandwidth $h$", "n": "sample size $n$", "p": "dimension $p$"}
-DPI = 130
+from kreg_sim.errors import unknown
+from kreg_sim.reporting.figures.panel import Panel
+from kreg_sim.reporting.figures.styles import DPI, FONT_SIZE, GREY, INK, Look, is_called, literal, wrapped
+from kreg_sim.study import grouped
 
-
-def level_style(position: int) -> Style:
-    """For methods, dimensions and other levels: none of these colours means a part of the error."""
-    return dict(zip(("color", "marker", "linestyle"), _LEVELS[position % MOST_LEVELS], strict=True))
-
-
-def literal(text: object) -> str:
-    """A user's text, safe from being read as mathematics."""
-    return str(text).replace("$", r"\$")
-
-
-@contextmanager
-def theme() -> Iterator[None]:
-    settings: Any = sns.axes_style("ticks") | sns.plotting_context("notebook")
-    settings |= {
-        "font.family": "DejaVu Sans",
-        "axes.spines.top": False,
-        "axes.spines.right": False,
-        "text.usetex": False,
-    }
-    settings |= {"lines.linewidth": 1.8, "lines.markersize": 4.5, "axes.titlesize": 11.5, "axes.edgecolor": "#444444"}
-    settings |= {
-        "axes.titley": 1.0,
-        "figure.autolayout": False,
-        "figure.constrained_layout.use": False,
-        "savefig.bbox": None,
-    }
-    settings |= {"figure.constrained_layout.h_pad": 0.07, "figure.constrained_layout.w_pad": 0.07}
-    with mpl.rc_context(
-        settings | {"pdf.fonttype": 42, "legend.frameon": False, "savefig.dpi": DPI, "figure.dpi": DPI}
-    ):
-        yield
+USUAL_LOOK = Look()
+_COLUMNS = {1: 1, 2: 2, 3: 3, 4: 2, 5: 3, 6: 3, 9: 3}
+_WIDTHS = {1: 8.0, 2: 11.0, 3: 13.5, 4: 15.0}
+_SMALL = 0.833  # matplotlib's "small", as a share of the font size
 
 
 class Sheet(Figure):
     """A figure that knows the numbers it shows, and shows itself in a notebook without pyplot."""
 
-    records: list[tuple[Axes, pd.DataFrame]]
-    end_labels: list[Annotation]
+    panels: list[Panel]
 
     def numbers(self) -> pd.DataFrame:
         """Every plotted value: panel, series, x, y, and se or z where there is one."""
-        names = {
-            ax: ax.get_title().replace("\n", " ").replace("$", "") or f"panel {i + 1}" for i, ax in enumerate(self.axes)
-        }
-        table = pd.concat([values.assign(panel=names[ax]) for ax, values in self.records], ignore_index=True)
-        return table[["panel", *table.columns.drop("panel")]]
+        tables = []
+        for number, panel in enumerate(self.panels, 1):
+            name = panel.ax.get_title().replace("\n", " ").replace("$", "") or f"panel {number}"
+            tables += [pd.DataFrame({"panel": name} | record) for record in panel.records]
+        return pd.concat(tables, ignore_index=True)
 
     def _saved(self, **options: Any) -> bytes:
         # With a layout engine on, savefig would draw everything twice.
         engine = self.get_layout_engine()
-        with theme():
+        with self.panels[0].look.theme():
             if engine:
                 engine.execute(self)
             self.set_layout_engine(None)
@@ -120,205 +66,144 @@ class Sheet(Figure):
     _repr_png_ = png
 
 
-@dataclass
-class Panel:
-    """One pair of axes, and what is drawn on it."""
-
-    ax: Axes
-    sheet: Sheet
-    legend: dict[str, Line2D] = field(default_factory=dict)  # shared by the sheet's panels
-
-    def record(self, series: str, **columns: ArrayLike) -> None:
-        self.sheet.records.append(
-            (self.ax, pd.DataFrame({"series": series.replace("$", "")} | {k: np.ravel(v) for k, v in columns.items()}))
-        )
-
-    def curve(self, x: ArrayLike, y: ArrayLike, style: Style, se: ArrayLike | None = None, **changes: Any) -> Line2D:
-        """A line, with a band of two standard errors. `series` names it in the numbers if no label does."""
-        style = style | changes
-        name, series = style.pop("label", None), style.pop("series", "")
-        x, y = np.atleast_1d(np.asarray(x, float)), np.atleast_1d(np.asarray(y, float))
-        self.record(series or name or "", x=x, y=y, **({} if se is None else {"se": se}))
-        is_log = self.ax.get_yscale() == "log"
-        shown = np.where(y > 0, y, np.nan) if is_log else y
-        style.setdefault("markevery", max(1, len(x) // 14))
-        (line,) = self.ax.plot(x, shown, gid=series or name, **style)
-        if se is not None:
-            margin = 2 * np.asarray(se, float)
-            low = np.maximum(shown - margin, shown / 30) if is_log else y - margin
-            if len(x) > 1:
-                self.ax.fill_between(x, low, shown + margin, color=line.get_color(), alpha=0.2, linewidth=0)
-            else:
-                self.ax.vlines(x, low, shown + margin, color=line.get_color())
-        if name and np.isfinite(shown).any():
-            self.legend.setdefault(name, line)
-        return line
-
-    def measured(self, rows: pd.DataFrame, x: str, name: str, style: Style) -> None:
-        """A column with its error. Where it has exact values beside it, those are the line and it is the points."""
-        has_line = self.exact(rows, x, name, style)
-        changes = {"linestyle": "none", "markevery": max(1, len(rows) // 30)} if has_line else {}
-        self.curve(rows[x], rows[name], style, rows[f"{name}_se"], **changes)
-
-    def exact(self, rows: pd.DataFrame, x: str, name: str, style: Style) -> bool:
-        """Draws them under simulated values, and says whether there are any."""
-        column = f"{name}_exact"
-        if column not in rows or rows[column].isna().any() or not rows["replicates"].any():
-            return False
-        self.curve(
-            rows[x], rows[column], style, marker="", label=None, series=f"{style['label']}, exact", linewidth=1.3
-        )
-        self.explain("lines: exact; points: simulated", marker="o")
-        return True
-
-    def explain(self, meaning: str, **style: Any) -> None:
-        """An entry of the legend that holds for lines of every colour."""
-        usual: Style = {"color": GREY, "linewidth": 1.3}
-        self.legend.setdefault(meaning, Line2D([], [], **usual | style))
-
-    def label_end(self, x: ArrayLike, y: ArrayLike, style: Style) -> None:
-        """Names a line at its right end, in place of the legend."""
-        if len(shown := np.flatnonzero(np.isfinite(y))):
-            end = np.asarray(x)[shown[-1]], np.asarray(y)[shown[-1]]
-            self.sheet.end_labels.append(
-                self.ax.annotate(
-                    style["label"],
-                    end,
-                    (5, 0),
-                    textcoords="offset points",
-                    color=style["color"],
-                    va="center",
-                    fontsize=10,
-                )
-            )
-
-    def rule(self, style: Style, x: float | None = None, y: float | None = None, **changes: Any) -> None:
-        """A vertical line at x, or a horizontal one at y."""
-        style = style | changes
-        name, series = style.pop("label", None), style.pop("series", "")
-        self.record(series or name or "", x=np.nan if x is None else x, y=np.nan if y is None else y)
-        line = self.ax.axhline(y or 0.0, **style) if x is None else self.ax.axvline(x, **style)
-        if name:
-            self.legend.setdefault(name, line)
-
-    def axes(self, xlabel: str, ylabel: str, log: str = "", ticks: ArrayLike | None = None) -> None:
-        """`log` names the logarithmic axes. `ticks` are the x values, to mark if they are few."""
-        self.ax.set(xlabel=AXIS_LABELS.get(xlabel, xlabel.strip()), ylabel=AXIS_LABELS.get(ylabel, ylabel))
-        for name in log:
-            self.ax.set(**{f"{name}scale": "log"})
-            _plain_log_ticks(getattr(self.ax, f"{name}axis"))
-        if ticks is not None and "x" not in log:
-            self.ax.xaxis.set_major_locator(MaxNLocator(integer=True, steps=[1, 2, 5, 10]))
-        if ticks is not None and len(marks := np.unique(ticks)) <= (6 if np.max(ticks) >= 1000 else 10):
-            places = np.log(marks) if "x" in log else marks
-            if len(marks) == 1 or np.diff(places).min() > np.ptp(places) * 0.027 * len(f"{marks[-1]:g}"):
-                self.ax.xaxis.set_major_locator(FixedLocator(marks.tolist()))
-
-    def note(self, lines: Sequence[tuple[str, str]], size: float = 9.5) -> None:
-        """Coloured lines of text in the top left corner, which the caller keeps free."""
-        for row, (text, colour) in enumerate(lines):
-            self.ax.annotate(
-                text,
-                (0, 1),
-                (6, -3 - 1.4 * size * row),
-                "axes fraction",
-                "offset points",
-                color=colour,
-                fontsize=size,
-                va="top",
-            )
-
-
-class _RoundLogLocator(Locator):
-    """Decades, or 1-2-5 and finer steps where the axis spans few."""
-
-    def __call__(self) -> Any:
-        assert self.axis is not None
-        low, high = np.sort(np.maximum(self.axis.get_view_interval(), 1e-300))
-        decades = np.arange(np.floor(np.log10(low)), np.ceil(np.log10(high)) + 1)
-        for steps in ([1], [1, 3], [1, 2, 5], [1, 1.5, 2, 3, 5, 7], np.arange(1, 10, 0.5), np.arange(1, 10, 0.1)):
-            ticks = np.outer(10.0**decades, steps).ravel()
-            if len(ticks := ticks[(ticks >= low) & (ticks <= high)]) >= 3:
-                break
-        return ticks[:: -(-len(ticks) // 7) or 1]
-
-
-_SUPERSCRIPTS = str.maketrans("-0123456789", "⁻⁰¹²³⁴⁵⁶⁷⁸⁹")
-
-
-def _tick_text(value: float, _: object) -> str:
-    if 0.999e-3 <= value < 1e5:
-        return f"{value:.5g}"
-    mantissa, exponent = f"{value:.1e}".split("e")
-    return (f"{float(mantissa):g}×" if mantissa != "1.0" else "") + "10" + str(int(exponent)).translate(_SUPERSCRIPTS)
-
-
-def _plain_log_ticks(axis: Axis) -> None:
-    axis.set_major_locator(_RoundLogLocator())
-    axis.set_major_formatter(FuncFormatter(_tick_text))
-    axis.set_minor_locator(NullLocator())
-
-
-def _is_reference(artist: object) -> bool:
-    return isinstance(artist, Line2D) and artist.get_color() in (INK, GREY) and artist.get_linewidth() < 1.4
-
-
-def _part_labels(labels: list[Annotation], points: float) -> None:
-    """Move labels that would overlap apart, on axes about this many points high."""
-    if not labels or (ax := labels[0].axes) is None:
-        return
-    ax.autoscale_view()
-    heights = (
-        np.array([ax.transAxes.inverted().transform(ax.transData.transform(label.xy))[1] for label in labels]) * points
-    )
-    order, gap = np.argsort(heights), 12.0 * np.arange(len(labels))
-    # The mean of pushing all up and pushing all down.
-    free = heights[order] - gap
-    parted = (np.maximum.accumulate(free) + np.minimum.accumulate(free[::-1])[::-1]) / 2 + gap
-    for position, height in zip(order, parted, strict=True):
-        labels[position].xyann = (5, height - heights[position])
-
-
-def wrapped(text: str, inches: float, points: float) -> str:
-    """Broken at spaces, but not at no-break spaces, and cut short after three lines."""
-    return textwrap.fill(
-        text, int(inches * 72 / (0.58 * points)), max_lines=3, placeholder=" …", break_on_hyphens=False
-    )
+def sheet_under(panels: Sequence[Panel]) -> Sheet:
+    sheet = panels[0].ax.figure
+    assert isinstance(sheet, Sheet)
+    return sheet
 
 
 @contextmanager
-def sheet_of(title: str, subtitle: str, count: int, columns: int | None = None, **shared: Any) -> Iterator[list[Panel]]:
-    """Panels to draw on. On leaving, their sheet gets its legend."""
-    columns = columns or {1: 1, 2: 2, 3: 3, 4: 2, 5: 3, 6: 3, 9: 3}.get(count, 4)
-    rows = -(-count // columns)
-    width, height = {1: 8.0, 2: 10.5, 3: 12.5}.get(columns, 15.0), 1.3 + rows * (3.9 if rows == 1 else 3.2)
-    with theme():
-        sheet = Sheet(figsize=(width, height), layout="constrained")
-        sheet.records, sheet.end_labels = [], []
-        subtitle = wrapped(subtitle, width, 10.5)
-        # Blank lines under the title hold the subtitle's place in the layout.
-        blank = "\n" * len(subtitle.splitlines())
-        heading = sheet.suptitle(literal(wrapped(title, width, 15.5)) + blank, fontsize=14, fontweight="bold")
-        under = Annotation(
-            literal(subtitle), (0.5, 0), xycoords=heading, ha="center", va="bottom", fontsize=10.5, color=GREY
-        )
-        sheet.add_artist(under).set_in_layout(False)
-        grid, legend = sheet.subplots(rows, columns, squeeze=False, **shared).ravel(), dict[str, Line2D]()
-        for spare in grid[count:]:
-            spare.remove()
-        yield [Panel(ax, sheet, legend) for ax in grid[:count]]
-        for ax in grid[:count]:
-            _part_labels([label for label in sheet.end_labels if label.axes is ax], (height - 1.9) / rows * 72)
-        if legend:
-            # Reference lines, which are thin and colourless, come last.
-            legend = dict(sorted(legend.items(), key=lambda entry: _is_reference(entry[1])))
-            names = [name if len(name) < 70 else name[:67] + "…" for name in legend]
-            widths, across = sorted((0.75 + 0.088 * len(name) for name in names), reverse=True), 1
-            while across < len(names) and sum(widths[: across + 1]) < width:
-                across += 1
-            across = -(-len(names) // -(-len(names) // across))
-            box = sheet.legend(
-                list(legend.values()), ["."] * len(names), loc="outside lower center", ncols=across, handlelength=2.8
-            )
-            for text, name in zip(box.get_texts(), names, strict=True):  # A label may start with an underscore.
-                text.set_text(name)
+def sheet_of(
+    title: str, subtitle: str, count: int, columns: int | None = None, look: Look = USUAL_LOOK
+) -> Iterator[list[Panel]]:
+    """Panels to draw on. On leaving, they get their shared axes, their labels and one legend."""
+    columns = columns or _COLUMNS.get(count, 4)
+    rows, scale = -(-count // columns), look.font_scale
+    panel_height = (3.9 if rows == 1 else 3.2) + 0.9 * (scale - 1)
+    size = _WIDTHS[columns] * max(1, scale) ** 0.4, 1.3 * scale**1.5 + rows * panel_height
+    with look.theme():
+        sheet = Sheet(figsize=size, layout="constrained")
+        _add_title(sheet, title, subtitle)
+        grid = sheet.add_gridspec(rows, columns)
+        is_roomy = columns < 3 or rows == 1
+        sheet.panels = [Panel(sheet.add_subplot(grid[place]), look, is_roomy) for place in range(count)]
+        yield sheet.panels
+        _finish(sheet.panels, (size[0] / columns - 0.8 * scale, panel_height - 1.1 * scale))
+        _hide_repeated_y_axes(sheet.panels, columns)
+        _add_legend(sheet, _legend_of(sheet.panels))
+
+
+@contextmanager
+def panels_on(axes: Sequence[Axes], look: Look) -> Iterator[list[Panel]]:
+    """The same on a user's own axes, whose figure is left as it is."""
+    with look.theme():
+        panels = [Panel(ax, look, is_roomy=True) for ax in axes]
+        yield panels
+        for ax in axes if look.font_scale != 1 else ():
+            ax.tick_params(labelsize="small")
+            for text in (ax.xaxis.label, ax.yaxis.label):
+                text.set_fontsize("medium")
+        _finish(panels, panels[0].inches)
+        if legend := _legend_of(panels):
+            axes[0].legend(list(legend.values()), list(legend), fontsize="x-small")
+
+
+def _add_title(sheet: Sheet, title: str, subtitle: str) -> None:
+    width = sheet.get_figwidth()
+    subtitle = wrapped(subtitle, width, _SMALL)
+    # Blank lines under the title hold the subtitle's place in the layout.
+    blank = "\n" * len(subtitle.splitlines())
+    heading = sheet.suptitle(wrapped(literal(title), width, 1.35) + blank, fontsize="large", fontweight="bold")
+    under = Annotation(
+        literal(subtitle), (0.5, 0), xycoords=heading, ha="center", va="bottom", size="small", color=GREY
+    )
+    sheet.add_artist(under).set_in_layout(False)
+
+
+def _finish(panels: list[Panel], inches: tuple[float, ...]) -> None:
+    """`inches` is about the size of each."""
+    names = list(
+        dict.fromkeys(name.replace("$", "").split(", ")[0] for panel in panels for name in panel.names if name)
+    )
+    for wanted in panels[0].look.lines or ():
+        if not any(is_called(name, wanted) for panel in panels for name in panel.names):
+            raise unknown("line", wanted, names)
+    for axis in "xy":
+        _share(panels, axis)
+    for panel in panels:
+        title = "\n".join(filter(None, [panel.ax.get_title(), panel.remark]))
+        panel.ax.set_title(wrapped(title, inches[0] - 0.7 * bool(panel.end_labels)))
+        panel.ax.set_ylabel(wrapped(panel.ax.get_ylabel(), inches[1] + 0.9))
+        _place_end_labels(panel, *inches)
+
+
+def _share(panels: list[Panel], axis: str) -> None:
+    def kind(panel: Panel) -> object:
+        line = getattr(panel.ax, f"{axis}axis")
+        is_drawn_on = np.isfinite(panel.ax.dataLim.get_points()).all()
+        return (panel.family, line.get_label_text(), line.get_scale()) if is_drawn_on else None
+
+    for positions in grouped(panels, kind).values():
+        limits = [getattr(panels[i].ax, f"get_{axis}lim")() for i in positions]
+        for i in positions if len(set(limits)) > 1 else ():
+            getattr(panels[i].ax, f"set_{axis}lim")(np.min(limits), np.max(limits))
+
+
+def _hide_repeated_y_axes(panels: list[Panel], columns: int) -> None:
+    def y_axis(panel: Panel) -> object:
+        return panel.family, panel.ax.get_ylabel(), panel.ax.get_ylim()
+
+    repeats = [i for i in range(1, len(panels)) if i % columns and y_axis(panels[i]) == y_axis(panels[i - 1])]
+    for i in repeats:
+        panels[i].ax.yaxis.label.set_visible(False)
+        panels[i].ax.tick_params(labelleft=bool(panels[i - 1].end_labels))
+
+
+def _place_end_labels(panel: Panel, width: float, height: float) -> None:
+    """Each as near the end of its line as the others allow, on axes of about this size in inches."""
+    if not panel.end_labels:
+        return
+    ax, labels = panel.ax, sorted(panel.end_labels, key=lambda label: label.height)
+    texts = [wrapped(label.text, max(1.25, width / 4) * panel.look.font_scale, _SMALL) for label in labels]
+    line_height = 1.25 * _SMALL * FONT_SIZE * panel.look.font_scale / (72 * height)
+    sizes = line_height * np.array([text.count("\n") + 1.15 for text in texts])
+    low, high, *ends = ax.yaxis.get_transform().transform([*ax.get_ylim(), *(label.height for label in labels)])
+    wanted = (np.array(ends) - low) / (high - low)
+    # Take away the room that they need, keep what is left in order, and put the room back.
+    stacked = np.cumsum(sizes) - sizes / 2
+    free = np.clip(wanted - stacked, 0, max(1 - sizes.sum(), 0))
+    pushed_up, pushed_down = np.maximum.accumulate(free), np.minimum.accumulate(free[::-1])[::-1]
+    for label, text, place in zip(labels, texts, (pushed_up + pushed_down) / 2 + stacked, strict=True):
+        ax.annotate(text, (1, place), (4, 0), "axes fraction", "offset points", color=label.colour, va="center",
+                    size="small", annotation_clip=False)  # fmt: skip
+
+
+def _legend_of(panels: list[Panel]) -> dict[str, Artist]:
+    """The lines that are not named where they end. Those for reference, which are thin and grey, come last."""
+
+    def is_for_reference(artist: Artist) -> bool:
+        return isinstance(artist, Line2D) and artist.get_color() in (INK, GREY) and artist.get_linewidth() < 1.4
+
+    entries: dict[str, Artist] = {}
+    for panel in panels:
+        named = {label.name for label in panel.end_labels}
+        entries |= {name: line for name, line in panel.legend.items() if name not in named and name not in entries}
+    return dict(sorted(entries.items(), key=lambda entry: is_for_reference(entry[1])))
+
+
+def _add_legend(sheet: Sheet, legend: dict[str, Artist]) -> None:
+    if not legend:
+        return
+    names = [name if len(name) < 70 else name[:67] + "…" for name in legend]
+    widths = sheet.panels[0].look.font_scale * np.sort([0.75 + 0.082 * len(name) for name in names])[::-1]
+    fitting_across = max(1, int(np.searchsorted(np.cumsum(widths), sheet.get_figwidth())))
+    rows = -(-len(names) // fitting_across)
+    box = sheet.legend(
+        list(legend.values()),
+        ["."] * len(names),
+        loc="outside lower center",
+        ncols=-(-len(names) // rows),
+        handlelength=2.8,
+    )
+    for text, name in zip(box.get_texts(), names, strict=True):  # A label may start with an underscore.
+        text.set_text(name)

@@ -4,12 +4,11 @@ import numpy as np
 import pandas as pd
 
 from kreg_sim.analysis import laws
-from kreg_sim.analysis.comparisons import method_names
 from kreg_sim.analysis.findings import Findings
 from kreg_sim.analysis.surveys import LearningCurve
-from kreg_sim.reporting.figures.canvas import GREY, Panel, Style
-from kreg_sim.reporting.figures.facets import METHOD, Kind, best_rows, levels, plotted, varying, with_levels
-from kreg_sim.reporting.figures.sweeps import THEORY
+from kreg_sim.reporting.figures.facets import Kind, best_rows, by_method, by_p, levels, plotted, varying
+from kreg_sim.reporting.figures.panel import Panel
+from kreg_sim.reporting.figures.styles import GREY, THEORY, Style
 from kreg_sim.study import rounded
 
 _FROM_N, _TO_N = 100, 1e12
@@ -21,7 +20,7 @@ def _with_curves(findings: Findings) -> pd.DataFrame:
     # Surveys are slow, so they are drawn only where the dimension or a target is the question.
     if not (rows["p"].nunique() > 2 or findings.study.asks_required_n):
         return rows[:0]
-    return with_levels(rows, ["p"], [f"p = {p}" for p in rows["p"]])
+    return by_p(rows)
 
 
 def _curve(findings: Findings, line: pd.DataFrame) -> LearningCurve | None:
@@ -37,17 +36,9 @@ def _draw_curves(panel: Panel, rows: pd.DataFrame, findings: Findings) -> None:
     for line, style in levels(rows, "n"):
         if curve := _curve(findings, line):
             panel.curve(curve.ns, curve.mse, style, marker="", label=None, series=f"{style['label']}, exact")
-            panel.label_end(curve.ns, curve.mse, style)
+            panel.label_end(curve.mse, style, style["label"])
         simulated = line[(line["replicates"] > 0) & ~line["on_edge"]]
-        panel.curve(
-            simulated["n"],
-            simulated["best_mse"],
-            style,
-            linestyle="none",
-            markevery=1,
-            label=None,
-            series=style["label"],
-        )
+        panel.curve(simulated["n"], simulated["best_mse"], style, linestyle="none", label=None, series=style["label"])
     panel.explain("lines: exact; points: simulated", marker="o")
     if findings.study.asks_required_n:
         panel.rule({"color": GREY, "linestyle": ":", "label": "the target"}, y=findings.study.target_mse)
@@ -59,7 +50,7 @@ def _draw_slopes(panel: Panel, rows: pd.DataFrame, findings: Findings) -> None:
         if curve := _curve(findings, line):
             slopes = np.gradient(np.log(curve.mse), np.log(curve.ns))
             panel.curve(curve.ns, slopes, style, marker="", label=None, series=style["label"])
-            panel.label_end(curve.ns, slopes, style)
+            panel.label_end(slopes, style, style["label"])
             _draw_limit(panel, findings, line["cell"].iloc[0], curve.ns[-1], style)
 
 
@@ -71,7 +62,7 @@ def _draw_limit(panel: Panel, findings: Findings, position: int, largest: float,
         panel.explain("its limit as $n$ grows", linestyle=":")
 
 
-def _at_a_common_bandwidth(findings: Findings) -> pd.DataFrame:
+def at_a_common_bandwidth(findings: Findings) -> pd.DataFrame:
     """Of those that most cells share, the one that is best in the most dimensions."""
     rows = plotted(findings, findings.cell_table)
     rows = rows[rows["bandwidth"].notna() & rows["selector"].isna() & (rows["variance_noise"] > 0)]
@@ -82,13 +73,15 @@ def _at_a_common_bandwidth(findings: Findings) -> pd.DataFrame:
     common = rows[shared == shared.max()]
     chosen = common.loc[common[common["p"] == common["p"].max()]["mse"].idxmin(), "h"]
     rows = varying(common[common["h"] == chosen], "p", least=3)
-    return with_levels(rows, METHOD, method_names([findings.cells[i] for i in rows["cell"]]))
+    return by_method(rows, findings)
 
 
 def draw_variance(panel: Panel, rows: pd.DataFrame, findings: Findings) -> None:
-    panel.axes("p", f"variance from noise, at $h$ = {rows['h'].iloc[0]:.2g}", log="y", ticks=rows["p"])
+    panel.axes("p", "variance from noise", log="y", ticks=rows["p"])
+    panel.remark = f"$h$ = {rows['h'].iloc[0]:.2g}"
     for line, style in levels(rows, "p"):
         panel.measured(line, "p", "variance_noise", style)
+        panel.label_end(line["variance_noise"], style)
 
 
 KINDS = {
@@ -98,7 +91,6 @@ KINDS = {
         _with_curves,
         ("n",),
         _draw_curves,
-        shared=True,
     ),
     "curve_slopes": Kind(
         "The slope of each learning curve",
@@ -106,12 +98,11 @@ KINDS = {
         _with_curves,
         ("n",),
         _draw_slopes,
-        shared=True,
     ),
     "variance_dimension": Kind(
         "Variance against dimension, at one bandwidth",
         "A window that holds one point has variance σ², which caps a local mean's.",
-        _at_a_common_bandwidth,
+        at_a_common_bandwidth,
         ("p",),
         draw_variance,
     ),

@@ -5,29 +5,21 @@ from dataclasses import dataclass
 from typing import Any
 
 import pandas as pd
+from matplotlib.axes import Axes
 
+from kreg_sim.analysis.comparisons import method_names
 from kreg_sim.analysis.findings import Findings
 from kreg_sim.analysis.tables import key_columns
 from kreg_sim.methods import TUNINGS
 from kreg_sim.methods.tuning import Tuning
-from kreg_sim.reporting.exports import label, plain, telling_keys
-from kreg_sim.reporting.figures.canvas import MOST_LEVELS, Panel, Sheet, Style, level_style, literal, sheet_of, wrapped
+from kreg_sim.reporting.exports import telling_keys
+from kreg_sim.reporting.figures.canvas import USUAL_LOOK, Sheet, panels_on, sheet_of, sheet_under
+from kreg_sim.reporting.figures.panel import Panel
+from kreg_sim.reporting.figures.styles import MOST_LEVELS, Look, Style, level_style, literal
+from kreg_sim.reporting.words import method_words, phrases, plain
 
 METHOD = ("estimator", "kernel", "selector")
-_PANELS_ON_A_PAGE = 8
-_SYMBOLS = {"sigma": "σ", "bandwidth": "h"}
-_SELF_EXPLAINING = ("truth", "estimator", "kernel", "selector")
-_USUAL = {
-    "design": "uniform",
-    "noise": "gaussian",
-    "low": "0",
-    "high": "1",
-    "level": "0.95",
-    "ridge": "0",
-    "frequency": "1",
-    "weights": "uniform",
-    "sharpness": "32",
-}
+Drawing = Callable[[Panel, pd.DataFrame, Findings], None]
 
 
 @dataclass(frozen=True)
@@ -38,28 +30,16 @@ class Kind:
     caption: str
     rows: Callable[[Findings], pd.DataFrame]
     within: tuple[str, ...]  # keys that vary inside a panel, beside the tuning; with_levels adds more
-    draw: Callable[[Panel, pd.DataFrame, Findings], None]
-    shared: bool = False  # panels share their y axis
+    draw: Drawing
+    before: Drawing | None = None  # on a second panel for each condition
+    on_a_page: int = 8  # conditions
 
 
 def spelled(values: dict[str, Any], brief: bool = False) -> str:
-    """Keys and values for a title. If `brief`, usual values go without saying."""
-    texts = {key: label(value) for key, value in values.items()}
-    parts = [
-        _phrase(key, text)
-        for key, text in texts.items()
-        if text and not (brief and _USUAL.get(key.split(".")[-1]) == text)
-    ]
-    return ", ".join(part.replace(" ", "\N{NO-BREAK SPACE}") for part in parts)
-
-
-def _phrase(key: str, text: str) -> str:
-    if key in _SELF_EXPLAINING or (key == "at" and text in ("average", "interior", "observed")):
-        return text
-    if key in ("design", "noise", "interval"):
-        return f"{text} {key}"
-    name = key.split(".")[-1]
-    return f"at {text}" if key == "at" else f"{_SYMBOLS.get(name, name)} = {text}"
+    """Keys and values for a title, which may be broken only between them."""
+    return ", ".join(
+        part.replace(" ", "\N{NO-BREAK SPACE}") if len(part) < 22 else part for part in phrases(values, brief)
+    )
 
 
 def plotted(findings: Findings, rows: pd.DataFrame) -> pd.DataFrame:
@@ -73,6 +53,12 @@ def plotted(findings: Findings, rows: pd.DataFrame) -> pd.DataFrame:
 
 def best_rows(findings: Findings) -> pd.DataFrame:
     return plotted(findings, findings.best)
+
+
+def tuned(findings: Findings, least: int = 2) -> pd.DataFrame:
+    """The summary's rows of conditions that sweep a tuning."""
+    positions = [i for best in findings.bests if len(best.positions) >= least for i in best.positions]
+    return plotted(findings, findings.cell_table.loc[positions])
 
 
 def tuning_of(rows: pd.DataFrame, findings: Findings) -> Tuning:
@@ -111,9 +97,16 @@ def with_levels(rows: pd.DataFrame, keys: Sequence[str], names: Sequence[str]) -
     )
 
 
-def by_method_or_p(rows: pd.DataFrame) -> pd.DataFrame:
-    if rows["method"].nunique() > 1:
-        return with_levels(rows, METHOD, rows["method"].tolist())
+def by_method(rows: pd.DataFrame, findings: Findings) -> pd.DataFrame:
+    """Each method has the same style in every figure of a result."""
+    names = rows["method"] if "method" in rows else method_names([findings.cells[i] for i in rows["cell"]])
+    rows = with_levels(rows, METHOD, [method_words(name) for name in names])
+    order = {method_words(name): position for position, name in enumerate(findings.best["method"].unique())}
+    is_known = len(order) <= MOST_LEVELS and rows["line"].isin(order).all()
+    return rows.assign(position=rows["line"].map(order)) if is_known else rows
+
+
+def by_p(rows: pd.DataFrame) -> pd.DataFrame:
     return with_levels(rows, ["p"], [f"p = {p}" for p in rows["p"]])
 
 
@@ -145,18 +138,42 @@ class Pages:
             batch = self.rows["position"] // MOST_LEVELS if "position" in self.rows else 0
             numbers = self.rows.assign(batch=batch).groupby([*self.keys, "batch"], dropna=False, sort=False).ngroup()
             self.panels = list(numbers.groupby(numbers.to_numpy()).indices.values())
-        self.count = 1 if len(self.panels) == 9 else -(-len(self.panels) // _PANELS_ON_A_PAGE)
+        fills_a_square = len(self.panels) == 9 and kind.on_a_page == 8
+        self.count = 1 if fills_a_square else -(-len(self.panels) // kind.on_a_page)
 
-    def draw(self, page: int) -> Sheet:
-        size = -(-len(self.panels) // self.count)
-        parts = [self.rows.iloc[positions] for positions in self.panels[(page - 1) * size : page * size]]
+    @property
+    def size(self) -> int:
+        """How many conditions a page has."""
+        return -(-len(self.panels) // self.count)
+
+    def draw(self, page: int, look: Look = USUAL_LOOK) -> Sheet:
+        parts = self._parts(page, self.size)
         labels = pd.concat(parts)[self.keys]
-        telling = telling_keys(labels)
+        telling = self._telling_keys(parts)
         common = {key: labels[key].iloc[0] for key in self.keys if key not in telling and labels[key].notna().all()}
-        title = self.kind.title + f" ({page} of {self.count})" * (self.count > 1)
-        with sheet_of(title, spelled(common, brief=True), len(parts), sharey=self.kind.shared) as panels:
-            for panel, rows in zip(panels, parts, strict=True):
+        title = self.kind.title if self.count == 1 else f"{self.kind.title} ({page} of {self.count})"
+        count, columns = len(parts), None
+        if self.kind.before:  # Above each other, or side by side if there is one condition.
+            count, columns = 2 * len(parts), max(len(parts), 2)
+        with sheet_of(title, spelled(common, brief=True), count, columns, look) as panels:
+            for panel, rows in zip(panels[-len(parts) :], parts, strict=True):
                 self.kind.draw(panel, rows, self.findings)
-                inches = panel.sheet.get_figwidth() / panel.ax.get_gridspec().ncols - 0.8  # type: ignore[union-attr]
-                panel.ax.set_title(literal(wrapped(spelled(rows.iloc[0][telling].to_dict()), inches, 11.5)))
-        return panels[0].sheet
+            for panel, rows in zip(panels, parts, strict=False):
+                panel.ax.set_title(literal(spelled(rows.iloc[0][telling].to_dict())))
+                if self.kind.before:
+                    self.kind.before(panel, rows, self.findings)
+        return sheet_under(panels)
+
+    def draw_on(self, axes: Sequence[Axes], page: int, look: Look) -> None:
+        parts = self._parts(page, len(axes))
+        telling = self._telling_keys([self.rows])
+        with panels_on(axes[: len(parts)], look) as panels:
+            for panel, rows in zip(panels, parts, strict=True):
+                panel.ax.set_title(literal(spelled(rows.iloc[0][telling].to_dict())))
+                self.kind.draw(panel, rows, self.findings)
+
+    def _parts(self, page: int, size: int) -> list[pd.DataFrame]:
+        return [self.rows.iloc[positions] for positions in self.panels[(page - 1) * size : page * size]]
+
+    def _telling_keys(self, parts: list[pd.DataFrame]) -> list[str]:
+        return telling_keys(pd.concat(parts)[self.keys])

@@ -6,7 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from kreg_sim.arrays import Floats
-from kreg_sim.reporting.figures.canvas import DATA, FIT, Sheet, literal, sheet_of
+from kreg_sim.reporting.figures.canvas import Sheet, sheet_of, sheet_under
+from kreg_sim.reporting.figures.styles import DATA, FIT, literal
 
 _MOST_POINTS = 5000
 
@@ -31,7 +32,7 @@ def _bandwidth_title(part: Slice) -> str:
 def draw_slices(title: str, slices: Sequence[Slice]) -> Sheet:
     several = len(slices) > 1
     subtitle = "The other columns are at their medians" if several else ""
-    with sheet_of(title, subtitle, len(slices), sharey=True) as panels:
+    with sheet_of(title, subtitle, len(slices)) as panels:
         for panel, part in zip(panels, slices, strict=True):
             panel.axes(literal(part.column) + " ", "$y$")  # The space keeps a column called n or p from being renamed.
             step = -(-len(part.x) // _MOST_POINTS)
@@ -45,12 +46,13 @@ def draw_slices(title: str, slices: Sequence[Slice]) -> Sheet:
             )
             panel.curve(part.places, part.fit, FIT)
             band = panel.ax.fill_between(part.places, part.low, part.high, color=FIT["color"], alpha=0.2, linewidth=0)
-            panel.legend.setdefault("95% interval for the true function", band)  # type: ignore[arg-type]
+            panel.legend.setdefault("95% interval for the true function", band)
             for name, limit in (("lower limit", part.low), ("upper limit", part.high)):
                 panel.record(name, x=part.places, y=limit)
             panel.ax.set_title(_bandwidth_title(part))
         # Far from the data an interval may be as wide as it likes.
         heights = np.concatenate([values for part in slices for values in (part.y, part.fit)])
         room = 0.15 * np.ptp(heights) or 1.0
-        panels[0].ax.set_ylim(heights.min() - room, heights.max() + room)
-    return panels[0].sheet
+        for panel in panels:
+            panel.ax.set_ylim(heights.min() - room, heights.max() + room)
+    return sheet_under(panels)

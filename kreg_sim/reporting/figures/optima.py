@@ -1,33 +1,28 @@
 """Figures of each method at its best tuning: against n, against p, and side by side."""
 
+import re
+from functools import partial
+
 import numpy as np
 import pandas as pd
-import seaborn as sns
 
 from kreg_sim.analysis.findings import Findings
-from kreg_sim.reporting.figures.canvas import (
+from kreg_sim.reporting.figures.facets import Kind, best_rows, by_method, by_p, levels, tuning_text, varying
+from kreg_sim.reporting.figures.panel import Panel
+from kreg_sim.reporting.figures.styles import (
     BIAS,
     GREY,
     INK,
     MOST_LEVELS,
     MSE,
+    THEORY,
     VARIANCE,
-    Panel,
     level_style,
     literal,
     wrapped,
 )
-from kreg_sim.reporting.figures.facets import (
-    METHOD,
-    Kind,
-    best_rows,
-    by_method_or_p,
-    levels,
-    tuning_text,
-    varying,
-    with_levels,
-)
-from kreg_sim.reporting.figures.sweeps import THEORY
+from kreg_sim.reporting.figures.sweeps import slope_words
+from kreg_sim.reporting.words import method_words
 
 _SHARE = "truth.interaction.share"
 _HOLLOW = {"linestyle": "none", "markerfacecolor": "white", "markersize": 7, "markevery": 1, "zorder": 4}
@@ -39,26 +34,34 @@ def _mark(panel: Panel, rows: pd.DataFrame, x: str, y: str, style: dict[str, obj
         panel.explain(meaning, marker="o", **_HOLLOW)
 
 
-def draw_best(panel: Panel, rows: pd.DataFrame, x: str, y: str, ylabel: str, theory: str | None = None) -> None:
+def draw_best(
+    panel: Panel, rows: pd.DataFrame, findings: Findings, x: str, y: str, ylabel: str, theory: str | None = None
+) -> None:
     panel.axes(x, ylabel, log="xy" if x == "n" else "y", ticks=rows[x])
     for line, style in levels(rows, x):
         panel.curve(line[x], line[y], style, line[f"{y}_se"])
+        slope = _slope_in_n(findings, line, y) if x == "n" and (panel.is_roomy or rows["line"].nunique() < 4) else None
+        panel.label_end(line[y], style, slope and f"{style['label']}\n{slope}")
     for line, style in levels(rows, x):
         _mark(panel, line[line["on_edge"]], x, y, style, "best tuning on the grid's edge")
-    if theory:
-        panel.ax.set_ylim(panel.ax.get_ylim())
-        for line, style in levels(rows, x):
-            panel.curve(line[x], line[theory], THEORY, label="asymptotic theory", series=f"{style['label']}, theory")
+    panel.fit_heights(rows[y])
+    for line, style in levels(rows, x) if theory else ():
+        panel.curve(line[x], line[theory], THEORY, label="asymptotic theory", series=f"{style['label']}, theory")
+
+
+def _slope_in_n(findings: Findings, line: pd.DataFrame, quantity: str) -> str | None:
+    rates, first_cell = findings.rates, findings.bests[line.index[0]].positions[0]
+    rates = rates[(rates["cell"] == first_cell) & (rates["quantity"] == quantity)].dropna(subset="slope")
+    return slope_words(rates.iloc[0], "n", with_verdict=False) if len(rates) else None
 
 
 def _against_n(findings: Findings, column: str) -> pd.DataFrame:
     rows = varying(best_rows(findings)[findings.best[column] > 0], "n")
-    return by_method_or_p(rows) if len(rows) else rows
+    return by_method(rows, findings) if rows["method"].nunique() > 1 else by_p(rows)
 
 
 def against_p(findings: Findings) -> pd.DataFrame:
-    rows = varying(best_rows(findings), "p")
-    return with_levels(rows, METHOD, rows["method"].tolist())
+    return by_method(varying(best_rows(findings), "p"), findings)
 
 
 def draw_split(panel: Panel, rows: pd.DataFrame, findings: Findings, log: str = "y") -> None:
@@ -66,18 +69,20 @@ def draw_split(panel: Panel, rows: pd.DataFrame, findings: Findings, log: str = 
     panel.axes("p", "squared error", log=log, ticks=rows["p"])
     for name, style in (("bias2", BIAS), ("variance", VARIANCE), ("mse", MSE)):
         panel.measured(rows, "p", name, style)
+        panel.label_end(rows[name], style)
 
 
 def _required_rows(findings: Findings) -> pd.DataFrame:
     rows = findings.required_n
     rows = varying(rows[rows["required_n"] < 1e19], "p") if len(rows) else rows
-    return with_levels(rows, METHOD, rows["method"].tolist())
+    return by_method(rows, findings)
 
 
 def _draw_required(panel: Panel, rows: pd.DataFrame, findings: Findings) -> None:
     panel.axes("p", f"$n$ needed for mse = {findings.study.target_mse:g}", log="y", ticks=rows["p"])
     for line, style in levels(rows, "p"):
         panel.curve(line["p"], line["required_n"], style)
+        panel.label_end(line["required_n"], style)
         low, high = line["required_n_low"], line["required_n_high"]
         panel.ax.fill_between(line["p"], low, high, color=style["color"], alpha=0.2, linewidth=0)
     panel.explain("95% interval", alpha=0.3, linewidth=9)
@@ -97,12 +102,17 @@ def _winner_rows(findings: Findings) -> pd.DataFrame:
 
 
 def _draw_winners(panel: Panel, rows: pd.DataFrame, findings: Findings) -> None:
+    import seaborn as sns  # Slow to import, and few figures need it.
+
     clear, margin = rows["winner"].notna(), 1 / rows["ratio"]
-    names = rows["method"].str[:14].map(literal).where(clear, np.where(rows["on_edge"], "open", "tie"))
+    names = rows["method"].map(lambda method: literal(re.sub(r"(?<=-)| ", "\n", method_words(method)[:20], count=1)))
+    names = names.where(clear, np.where(rows["on_edge"], "open", "tie"))
+    panel.family = rows.index[0]
     tiles = rows.assign(colour=(1 + rows["style"] % MOST_LEVELS) * clear, text=names + margin.map("\n{:.2f}×".format))
     colours, texts = (tiles.pivot(index=_SHARE, columns="p", values=name)[::-1] for name in ("colour", "text"))
     palette = [GREY, *(level_style(position)["color"] for position in range(MOST_LEVELS))]
-    size = min(11.0, 55 / panel.ax.get_gridspec().ncols / texts.shape[1], 75 / len(texts))  # type: ignore[union-attr]
+    width, height = 72 * np.array(panel.inches)
+    size = min(11.0, width / texts.shape[1] / 7, height / len(texts) / 5.5)
     sns.heatmap(
         colours, vmin=0, vmax=len(palette), cmap=palette, alpha=0.3, linewidths=4, cbar=False, ax=panel.ax, annot=texts,
         fmt="", annot_kws={"size": size, "color": INK}, yticklabels=[f"{share:.0%}" for share in texts.index],
@@ -115,7 +125,7 @@ def _draw_winners(panel: Panel, rows: pd.DataFrame, findings: Findings) -> None:
 
 def _bar_rows(findings: Findings) -> pd.DataFrame:
     """For comparing methods, and for studies with no sweep to draw a curve along."""
-    rows = with_levels(best_rows(findings), METHOD, findings.best["method"].tolist())
+    rows = by_method(best_rows(findings), findings)
     if all(len(best.positions) == 1 for best in findings.bests):
         return rows
     return varying(rows, "line") if rows["p"].nunique() == rows["n"].nunique() == 1 else rows[:0]
@@ -124,16 +134,20 @@ def _bar_rows(findings: Findings) -> pd.DataFrame:
 def _draw_bars(panel: Panel, rows: pd.DataFrame, findings: Findings) -> None:
     places, bias2 = np.arange(len(rows)), rows["bias2"].to_numpy()
     panel.axes("mse", "")
+    panel.family = rows.index[0]
     for name, style, left, hatch in (("bias2", BIAS, 0.0, None), ("variance", VARIANCE, bias2, "//")):
+        if not panel.shows(style["label"]):
+            continue
         bars = panel.ax.barh(places, rows[name], 0.6, left, color=style["color"], hatch=hatch, edgecolor="white")
         panel.legend.setdefault(style["label"], bars[0])
         for level, value in zip(rows["line"], rows[name], strict=True):
             panel.record(f"{level}, {style['label']}", x=value)
     panel.ax.errorbar(rows["mse"], places, xerr=2 * rows["mse_se"], fmt="none", color=INK, capsize=3)
     names = [
-        f"{literal(wrapped(row['line'], 1.8, 10))}\n{tuning_text(row, findings)}".strip() for _, row in rows.iterrows()
+        f"{literal(wrapped(row['line'], 1.8 * panel.look.font_scale, 0.8))}\n{tuning_text(row, findings)}".strip()
+        for _, row in rows.iterrows()
     ]
-    panel.ax.set_yticks(places, names, fontsize=9.5)
+    panel.ax.set_yticks(places, names, fontsize="small")
     panel.ax.set_ylim(max(len(rows), 2) - 0.5, -0.5 - (len(rows) == 1))
     panel.ax.locator_params("x", nbins=4)
 
@@ -144,7 +158,7 @@ KINDS = {
         "Each method at its own best tuning, on the same draws.",
         against_p,
         ("p",),
-        lambda panel, rows, _: draw_best(panel, rows, "p", "best_mse", "least mse"),
+        partial(draw_best, x="p", y="best_mse", ylabel="least mse"),
     ),
     "dimension_split": Kind(
         "The error's parts against dimension",
@@ -152,7 +166,6 @@ KINDS = {
         lambda findings: varying(best_rows(findings), "p"),
         ("p",),
         draw_split,
-        shared=True,
     ),
     "winners": Kind(
         "Which method wins",
@@ -167,14 +180,16 @@ KINDS = {
         "On log-log axes the slope is the rate of convergence.",
         lambda findings: _against_n(findings, "best_mse"),
         ("n",),
-        lambda panel, rows, _: draw_best(panel, rows, "n", "best_mse", "least mse", "mse_theory"),
+        partial(draw_best, x="n", y="best_mse", ylabel="least mse", theory="mse_theory"),
+        on_a_page=6,
     ),
     "best_bandwidth": Kind(
         "Best bandwidth against sample size",
         "Refined between grid points by a parabola in log-log.",
         lambda findings: _against_n(findings, "best_bandwidth"),
         ("n",),
-        lambda panel, rows, _: draw_best(panel, rows, "n", "best_bandwidth", "best bandwidth $h$", "bandwidth_theory"),
+        partial(draw_best, x="n", y="best_bandwidth", ylabel="best bandwidth $h$", theory="bandwidth_theory"),
+        on_a_page=6,
     ),
     "required_n": Kind(
         "The sample size needed, against dimension",

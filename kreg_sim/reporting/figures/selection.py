@@ -2,11 +2,11 @@
 
 import numpy as np
 import pandas as pd
-import seaborn as sns
 
 from kreg_sim.analysis.findings import Findings
-from kreg_sim.reporting.figures.canvas import FIT, GREY, INK, TEST_ERROR, Panel, level_style
 from kreg_sim.reporting.figures.facets import Kind, plotted, symbol_of, tuning_axes, tuning_of
+from kreg_sim.reporting.figures.panel import Panel
+from kreg_sim.reporting.figures.styles import FIT, GREY, INK, OTHER_MINIMUM, TEST_ERROR, level_style
 
 BEST_FIXED = {"color": GREY, "linestyle": "--", "linewidth": 1.3, "label": "best fixed value"}
 
@@ -38,7 +38,7 @@ def _draw_curves(panel: Panel, rows: pd.DataFrame, findings: Findings) -> None:
     position, curves = rows.index[0], findings.measured.curves
     fixed = _fixed_beside(findings, position)
     tuning_axes(panel, rows, findings, "squared error", log_y=False)
-    minima = []
+    panel.family, minima = (rows["truth"].iloc[0], rows["sigma"].iloc[0], rows["n"].iloc[0]), []
     for replicate, curve in curves[curves["cell"] == position].groupby("replicate"):
         name = f"replicate {replicate}"
         panel.curve(
@@ -53,7 +53,7 @@ def _draw_curves(panel: Panel, rows: pd.DataFrame, findings: Findings) -> None:
         minima.append(curve.iloc[int(np.argmin(curve["criterion"]))])
     chosen = pd.DataFrame(minima)
     panel.curve(
-        chosen["tried"], chosen["criterion"], FIT, linestyle="none", marker="o", markersize=6, label="its minimum"
+        chosen["tried"], chosen["criterion"], OTHER_MINIMUM, color=FIT["color"], markersize=5, label="its minimum"
     )
     if len(fixed):
         panel.curve(
@@ -69,6 +69,8 @@ def _draw_curves(panel: Panel, rows: pd.DataFrame, findings: Findings) -> None:
 
 
 def _draw_chosen(panel: Panel, rows: pd.DataFrame, findings: Findings) -> None:
+    import seaborn as sns  # Slow to import, and few figures need it.
+
     choices, tuning = findings.measured.choices, tuning_of(rows, findings)
     choices = choices.assign(rule=choices["cell"].map(rows["selector"])).dropna()
     panel.axes("rule", f"chosen {tuning.meaning} {symbol_of(tuning)}", log="y" if choices["chosen"].min() > 0 else "")
