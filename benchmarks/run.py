@@ -7,7 +7,7 @@ R's peers are used if Rscript is on the PATH with np, KernSmooth and mgcv.
 
 import os
 
-os.environ.update(OPENBLAS_NUM_THREADS="1", OMP_NUM_THREADS="1", MKL_NUM_THREADS="1")
+os.environ.update(OPENBLAS_NUM_THREADS="1", OMP_NUM_THREADS="1", MKL_NUM_THREADS="1", NUMBA_NUM_THREADS="1")
 
 import shutil
 import subprocess
@@ -188,29 +188,45 @@ def command(words, keys=None):
     )
 
 
+def growth_of_cv(p):
+    """Choosing one bandwidth, at 8 times the rows."""
+    times = []
+    for n in (12_500, 100_000):
+        x, y, _, _ = sample(n, p)
+        times.append(timed(lambda x=x, y=y: kreg_sim.KernelRegression(per_column=False, degree=0).fit(x, y), 3.0)[0])
+    return times[1], "an eighth of the rows", times[0], f"{times[1] / times[0]:.0f} times as long"
+
+
+for estimator, p, n, count, kernels in [
+    ("nw", 1, 1100, 32, ["gaussian", "epanechnikov"]),
+    ("local_linear", 1, 1100, 32, ["gaussian"]),
+    ("nw", 5, 2200, 21, ["gaussian", "epanechnikov"]),
+    ("nw", 12, 900, 8, ["gaussian"]),
+    ("local_linear", 4, 1700, 18, ["gaussian", "epanechnikov"]),
+    ("local_linear", 8, 1200, 12, ["gaussian"]),
+]:
+    for kernel in kernels:
+        # The least h of a polynomial keeps the script's normal equations from being singular.
+        least = 0.005 if p == 1 else 0.1 if estimator == "nw" else 0.07 * p**0.5 if kernel == "gaussian" else 0.45
+        grid = np.geomspace(least, 0.5 if p == 1 else 1.2, count)
+        keys = {"estimator": estimator, "p": p, "n": n, "kernel": kernel, "bandwidth": grid}
+        job(f"headline: replicate, {estimator}, {kernel}, p={p}, n={n}, {count} h", study, keys, 2.0)
+job("headline: replicate, cv, n=50", study, {"n": 50, "bandwidth": "cv"}, 2.0)
+job("headline: fit, n=100", fit, 100, 1, "gaussian", 0.05, "NumPy", 200)
+job("headline: fit, n=100, p=5", fit, 100, 5, "gaussian", 0.2, "NumPy", 200)
+job("headline: fit, n=1,000,000, beside locpoly", fit, 10**6, 1, "gaussian", 0.01, "KernSmooth", 401)
+job("headline: plugin, n=1,000,000, beside dpill", rule, 10**6, 1, "plugin", "KernSmooth")
+job("headline: cv, n=5000, p=1", rule, 5000, 1, "cv", "NumPy")
+job("headline: cv, n=2200, p=3", rule, 2200, 3, "cv", "NumPy")
+job("headline: additive, fixed h, n=2000, p=10", additive, 2000, 10, 0.05)
+job("headline: additive, tuned, n=2000, p=10", additive, 2000, 10, "gcv")
+for p in (2, 3):
+    job(f"large: cv, n=100,000, p={p}", growth_of_cv, p)
+job("four truths and three sigmas", sharing)
+job("time to a standard error", time_to_precision)
 for kernel in ("gaussian", "epanechnikov"):
-    job(f"target: study, p=1, n=1000, 30 h, {kernel}", study, {"n": 1000, "kernel": kernel, "bandwidth": LINE}, 2.0)
-    job(
-        f"target: study, p=5, n=2000, 20 h, {kernel}",
-        study,
-        {"n": 2000, "p": 5, "kernel": kernel, "bandwidth": SPACE},
-        2.0,
-    )
-job(
-    "target: study, local linear, p=1, n=1000, 30 h",
-    study,
-    {"n": 1000, "estimator": "local_linear", "bandwidth": LINE},
-    2.0,
-)
-job("target: four truths and three sigmas", sharing)
-job("target: time to a standard error", time_to_precision)
-for kernel in ("gaussian", "epanechnikov"):
-    job(f"target: fit, n=1,000,000, 1000 queries, {kernel}", fit, 10**6, 1, kernel, 0.01, "NumPy", 1000)
-job("target: cv, n=5000, p=1", rule, 5000, 1, "cv", "NumPy")
-job("target: cv, n=2000, p=3", rule, 2000, 3, "cv", "NumPy")
-job("target: cv, n=1,000,000, p=1", rule, 10**6, 1, "cv", None)
-job("target: additive, fixed h, n=2000, p=10", additive, 2000, 10, 0.05)
-job("target: additive, tuned, n=2000, p=10", additive, 2000, 10, "gcv")
+    job(f"fit, n=1,000,000, 1000 queries, {kernel}", fit, 10**6, 1, kernel, 0.01, "NumPy", 1000)
+job("cv, n=1,000,000, p=1", rule, 10**6, 1, "cv", None)
 
 for n in (100, 1000, 10_000):
     # Polynomials get bandwidths at which the script's normal equations are not singular.

@@ -9,5 +9,6 @@ grids:
   - {estimator: nw, bandwidth: [0.1, "geomspace(0.015,0.6,24)"]}
   - {estimator: local_linear, bandwidth: [0.1, "geomspace(0.03,0.4,10)", 0.6, 1, 3, 100]}
   - {estimator: knn}
-  - {estimator: additive, bandwidth: [0.03, 0.04, 0.052, 0.065, 0.08, 0.1, 0.13, 0.18]}
+  - {estimator: additive, p: [1, 2, 3, 5], bandwidth: [0.03, 0.04, 0.052, 0.065, 0.08, 0.1, 0.13]}
+  - {estimator: additive, p: [10, 20], bandwidth: [0.052, 0.065, 0.08, 0.1, 0.13]}
   - {estimator: linear}

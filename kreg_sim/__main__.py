@@ -1,6 +1,6 @@
 import sys
 
-from kreg_sim.cli import main
+from kreg_sim.cli import command
 
 if __name__ == "__main__":
-    sys.exit(main())
+    sys.exit(command())

@@ -11,6 +11,7 @@ import pandas as pd
 from kreg_sim.config.build import build_study
 from kreg_sim.config.own_code import Loader
 from kreg_sim.continuation import simulate_into
+from kreg_sim.cores import may_fork
 from kreg_sim.errors import InputError
 from kreg_sim.folder import Folder, new_about
 from kreg_sim.result import Result
@@ -18,7 +19,7 @@ from kreg_sim.simulation.blocks import Block
 from kreg_sim.simulation.draws import replicate_columns
 from kreg_sim.simulation.fingerprints import fingerprints_of
 from kreg_sim.simulation.planning import members_of, plan_blocks
-from kreg_sim.simulation.preflight import estimate, try_own_functions, with_possible_jobs
+from kreg_sim.simulation.preflight import estimate, shares_a_process, try_own_functions, with_possible_jobs
 from kreg_sim.simulation.runner import Progress, simulate_study
 from kreg_sim.simulation.stores import MemoryStore, Store
 from kreg_sim.simulation.workers import workers_for
@@ -53,7 +54,7 @@ def run_study(
     estimate(study, blocks, in_memory=out is None)
     try_own_functions(study, blocks)
     study, about = with_possible_jobs(study), new_about(command)
-    with workers_for(study.cluster) as workers:
+    with workers_for(study.cluster, forked=may_fork() and shares_a_process(study)) as workers:
 
         def simulate(blocks: list[Block], store: Store) -> None:
             started = time.perf_counter()

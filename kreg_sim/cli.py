@@ -1,6 +1,7 @@
 """The kreg-sim command. Each subcommand imports what it needs, so that --help is quick."""
 
 import argparse
+import gc
 import io
 import shlex
 import sys
@@ -55,35 +56,47 @@ def _parser() -> _Parser:
     parser.add_argument("--version", action="version", version=f"kreg-sim {__version__}")
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
 
-    def command(name: str, handler: Any, summary: str, words: str | None, **extra: Any) -> argparse.ArgumentParser:
+    def add(name: str, handler: Any, summary: str, words: str | None, **extra: Any) -> argparse.ArgumentParser:
         sub = commands.add_parser(name, help=summary, description=summary, allow_abbrev=False, **extra)
         sub.set_defaults(handler=handler, words=[])
         if words:
             sub.add_argument("words", nargs="*", metavar=words).completer = _complete  # type: ignore[attr-defined]
         return sub
 
-    run = command(
+    run = add(
         "run", _run, "simulate a study: a shipped one, a YAML file, or keys alone", "STUDY key=value", **style
     )
     run.add_argument("--dry-run", action="store_true", help="show the cells and the estimated cost, and stop")
     run.add_argument("--cfg", action="store_true", help="print the composed config, and stop; it runs no .py file")
     run.add_argument("-m", "--multirun", action="store_true", help="accepted, as in Hydra; lists always sweep")
-    report = command("report", _report, "redraw, and merge, saved results without simulating", "DIR")
+    report = add("report", _report, "redraw, and merge, saved results without simulating", "DIR")
     for sub in (run, report):
         sub.add_argument(
             "--latex", metavar="TABLE", nargs="?", const="best", help="print a table as LaTeX instead; by default best"
         )
-    figures = command("figures", _figures, "draw the course figures, or some of them", "NAME key=value")
-    claims = command("claims", _claims, "check each of the course's claims, on one page", None)
-    data = command("data", _data, "print one replicate's data as CSV", "STUDY key=value")
+    figures = add("figures", _figures, "draw the course figures, or some of them", "NAME key=value")
+    claims = add("claims", _claims, "check each of the course's claims, on one page", None)
+    data = add("data", _data, "print one replicate's data as CSV", "STUDY key=value")
     data.add_argument("--cell", type=int, default=0, help="a row of summary.csv, from 0")
     data.add_argument("--replicate", type=int, default=0, help="from 0")
-    listing = command("list", _list, "show the studies, the figures and the options of every key", None)
+    listing = add("list", _list, "show the studies, the figures and the options of every key", None)
     for sub in (run, report, figures, claims):
         sub.add_argument("--out", metavar="DIR", type=Path, help="where to write; by default a new folder in results/")
     for sub in (run, figures, data, listing):
         sub.add_argument("--config-dir", metavar="DIR", help="a folder of your own config groups and studies")
     return parser
+
+
+def command() -> int:
+    """`main`, in a process of its own."""
+    from kreg_sim.cores import forking_allowed
+
+    # Importing makes millions of objects and no garbage, so looking for it as often as usual wastes much time.
+    gc.set_threshold(200_000)
+    with forking_allowed():
+        status = main()
+    gc.freeze()  # Nor need they be searched on the way out.
+    return status
 
 
 def main(argv: Sequence[str] | None = None) -> int:

@@ -73,7 +73,7 @@ class _Announcement(event.Listener):
     pending = True
 
     def on_start(self, started: Any) -> None:
-        speaks_for_all = multiprocessing.current_process().name in ("MainProcess", "LokyProcess-1")
+        speaks_for_all = multiprocessing.current_process().name in ("MainProcess", "LokyProcess-1", "ForkProcess-1")
         if self.pending and speaks_for_all and started.data["dispatcher"].py_func.__module__.startswith("kreg_sim"):
             self.pending = False
             print("kreg_sim: compiling for this machine, once; this takes some seconds", file=sys.stderr)

@@ -151,7 +151,7 @@ def test_computing_gives_the_tables_and_figures_of_a_simulation(cli):
     )
     assert 0.7 < gaps.std() < 1.5
     pd.testing.assert_frame_equal(kreg_sim.load("a").rates, exact.rates)
-    drawn = simulated.plot("tradeoff").numbers()
+    drawn = pd.concat(simulated.plot("tradeoff", page).numbers() for page in (1, 2))
     assert drawn.loc[drawn["series"] == "bias², exact", "y"].tolist() == simulated.summary["bias2_exact"].tolist()
 
 

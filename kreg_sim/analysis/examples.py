@@ -23,7 +23,7 @@ _COLUMNS = {"cell": "int64", "part": "str", "x": "float64", "y": "float64"}
 class Example(NamedTuple):
     line: Floats  # values of the first column. Any others are held at the study's point, or else at their medians.
     truth: Floats
-    fits: dict[int, Floats]  # by row of the summary; none if n is too large to draw
+    fits: dict[int, Floats]  # by row of the summary; none on a cluster, or if n is too large to draw
     data: Floats  # (2, points): x and y of some of the sample, if p is 1
 
 
@@ -61,7 +61,9 @@ def _drawn(study: Study, positions: list[int]) -> Example:
     if first.computed and first.n * first.p > _LARGEST_COMPUTED_N:
         return Example(line, truth, {}, no_data)
     x, y = sample_of(first, study.seed)
-    if first.method.linear and first.has_fixed_tuning and not first.estimator.is_own:
+    if study.cluster:  # Its fits are all to be made there.
+        positions, fits = [], np.empty(0)
+    elif first.method.linear and first.has_fixed_tuning and not first.estimator.is_own:
         fits = first.method.smooth(Samples.single(x, y), points, [cell.tuning for cell in cells]).fit[0, 0]
     else:
         fits = np.array([fit_of(cell, study.seed, points) for cell in cells])

@@ -29,6 +29,7 @@ MIN_ERRORS_FROM_ZERO = 3
 # Curves flatter than these are on a plateau: half the least slope in h that any law gives; and one in n.
 _FLAT_IN_H = {"bias2": 0.5, "variance_noise": -0.5}
 FLAT_IN_N = -0.05
+_MOST_SURVEYS = 12
 _COLUMNS = (
     "quantity", "against", "slope", "slope_low", "slope_high", "expected", "tolerance", "verdict", "reason",
     "declared", "fit_from", "fit_to", "points", "intercept", "cell", "slope_exact",
@@ -40,6 +41,7 @@ EMPTY = "windows empty or nearly so; raise n or h"
 HEAVY = "heavy tails: a few replicates carry the estimate; raise h, or use the Gaussian kernel or a ridge"
 LOST = "{quantity} lost in noise; use more replicates, or a setting where it is larger"
 EDGE = "best {tuning} on the edge of the grid; widen the grid"
+RUN_ALONE = "a smaller study would say from which n"
 PLATEAU = "{quantity} is on a plateau, where windows are too wide for any law; use smaller {tuning} and larger n"
 
 
@@ -228,8 +230,14 @@ def _advice(study: Study, surveys: Surveys, questions: list[tuple[int, Series, C
     def answer(positions: list[int]) -> dict[int, Advice]:
         return {questions[i][0]: advice_for(*questions[i][1:], surveys) for i in positions}
 
-    groups = list(grouped(questions, lambda question: question[2].without("sigma", "n", "tuning")).values())
-    answers = {row: advice for found in in_threads(study, answer, groups) for row, advice in found.items()}
+    def survey_of(question: tuple[int, Series, Cell, Claim]) -> object:
+        return question[2].without("sigma", "n", "tuning") if surveys.may_have(question[2]) else None
+
+    groups = sorted(grouped(questions, survey_of).values(), key=lambda group: not any(questions[i][3].declared for i in group))
+    # Each group needs a survey, which can take longer than its simulation did.
+    advised, others = groups[:_MOST_SURVEYS], groups[_MOST_SURVEYS:]
+    answers = {row: advice for found in in_threads(study, answer, advised) for row, advice in found.items()}
+    answers |= {questions[i][0]: Advice(advice=RUN_ALONE) for positions in others for i in positions}
     return pd.DataFrame(answers.values(), index=list(answers), columns=Advice._fields).astype(
         {"n_needed": float, "advice": "str"}
     )

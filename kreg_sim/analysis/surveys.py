@@ -75,21 +75,32 @@ class Surveys:
     def table(self) -> pd.DataFrame:
         return pd.concat([self._tables[key] for key in sorted(self._tables)] or [pd.DataFrame()], ignore_index=True)
 
+    def may_have(self, cell: Cell) -> bool:
+        if not (cell.has_fixed_tuning and (self._enabled or cell.computed)):
+            return False
+        if cell.is_usable:
+            return not obstacle(cell)
+        return any(key.startswith(_name(cell)) for key in self._tables)
+
     def of(self, cell: Cell, at_least: float = 0) -> Iterator[Survey]:
         """Ever deeper ones, for as long as they are wanted. In many dimensions no shallow one is worth making."""
-        if not (cell.has_fixed_tuning and (self._enabled or cell.computed)):
+        if not self.may_have(cell):
             return
         for largest in (10**6, 10**12, LARGEST_N)[(cell.p > 2) + (cell.p > 4) :]:
             if largest < at_least:
                 continue
-            key = f"{cell.truth} {cell.design} {cell.noise} {cell.p} {cell.estimator} {cell.kernel} {cell.at} {largest}"
+            key = f"{_name(cell)}{largest}"
             if key not in self._tables:
-                if not cell.is_usable or obstacle(cell) or (table := _surveyed(cell, largest)) is None:
+                if not cell.is_usable or (table := _surveyed(cell, largest)) is None:
                     return
                 self._tables[key] = table.assign(survey=key)
             ns, values = (self._tables[key][name].unique() for name in ("n", "value"))
             lines = {name: self._tables[key][name].to_numpy().reshape(len(ns), -1) for name in _LINES}
             yield Survey(ns, values, lines, counts_points(cell))
+
+
+def _name(cell: Cell) -> str:
+    return f"{cell.truth} {cell.design} {cell.noise} {cell.p} {cell.estimator} {cell.kernel} {cell.at} "
 
 
 def _values(cell: Cell, largest: int) -> Floats:

@@ -11,6 +11,7 @@ from kreg_sim.config.build import expand
 from kreg_sim.config.catalog import Catalog, load_catalog
 from kreg_sim.config.documents import read_yaml
 from kreg_sim.config.own_code import Loader
+from kreg_sim.cores import in_forks
 from kreg_sim.course import fits, simulated, windows
 from kreg_sim.course.folders import read_index, write_index
 from kreg_sim.course.setup import MOST_PANELS, Setup
@@ -20,6 +21,7 @@ from kreg_sim.reporting.figures.canvas import Sheet, sheet_under
 from kreg_sim.reporting.figures.panel import Panel
 from kreg_sim.reporting.figures.styles import Look
 from kreg_sim.reporting.pages import TEMPLATES
+from kreg_sim.simulation.preflight import helpers_for
 from kreg_sim.study import SWEPT, Cell, Study
 
 _INDEX = "gallery.json"
@@ -150,8 +152,9 @@ def draw_gallery(
     with Loader() as loader:
         setups = [set_up(catalog, name, overrides, loader) for name in dict.fromkeys(names or RECIPES)]
         earlier, files = read_index(out, _INDEX, "kreg_sim_figures", "a figure gallery"), {}
-        for setup in setups:
-            files[setup.name] = _files_of(setup)
+        helpers = min(helpers_for(setup.study) for setup in setups)
+        for setup, contents in zip(setups, in_forks(_files_of, setups, helpers), strict=True):
+            files[setup.name] = contents
             say(f"{setup.name}: {setup.study.question}")
     titles = earlier.get("kreg_sim_figures", {}) | {setup.name: setup.study.question for setup in setups}
     titles = {name: titles[name] for name in RECIPES if name in titles}

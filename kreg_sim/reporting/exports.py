@@ -183,7 +183,7 @@ def _remark(row: dict[str, str]) -> str:
     remark, advice = row.get("message") or in_plain_words(row.get("reason") or row.get("note") or ""), row.get("advice")
     if not advice:
         return remark
-    return f"{remark}. To see it, add {advice}" if "=" in advice else f"{remark}, though {advice}"
+    return f"{remark}. To see it, add {advice}" if "=" in advice else f"{remark}; {advice}"
 
 
 def in_words(table: pd.DataFrame) -> pd.DataFrame:

@@ -5,12 +5,14 @@ from typing import TYPE_CHECKING, Any
 import pandas as pd
 
 from kreg_sim.analysis.findings import Findings
+from kreg_sim.cores import in_forks
 from kreg_sim.files import Ledger
 from kreg_sim.reporting.answer import answer_paragraphs
 from kreg_sim.reporting.exports import headline_rates, in_words, readable, verdict_counts, without_remarks
 from kreg_sim.reporting.pages import TEMPLATES, inline_png
 from kreg_sim.reporting.slider import slider_data
 from kreg_sim.reporting.words import TERMS, in_plain_words
+from kreg_sim.simulation.preflight import helpers_for
 
 if TYPE_CHECKING:
     from kreg_sim.reporting.figures.facets import Pages
@@ -82,8 +84,10 @@ def _write_figures(findings: Findings, ledger: Ledger) -> list[dict[str, Any]]:
     sections = {
         name: {"name": name, "kind": pages.kind, "pages": pages.count, "images": []} for name, pages in kinds.items()
     }
-    for name, page in wanted:
-        png = kinds[name].draw(page).small_png()
+    for name, _ in wanted:
+        kinds[name].prepare()
+    pngs = in_forks(lambda which: kinds[which[0]].draw(which[1]).small_png(), wanted, helpers_for(findings.study))
+    for (name, page), png in zip(wanted, pngs, strict=True):
         file = ledger.write(f"figures/{name}.png" if page == 1 else f"figures/{name}_{page}.png", png)
         sections[name]["images"].append({"file": file, "source": inline_png(png)})  # type: ignore[attr-defined]
     return list(sections.values())

@@ -14,6 +14,7 @@ from kreg_sim.reporting.exports import telling_keys
 from kreg_sim.reporting.words import label, phrases
 
 _MOST_POINTS = 100
+_COLUMNS = ["cell", "x1", "true_value", "mean_fit", "variance"]
 # Curves are sent as whole numbers of this many steps across the chart, which is finer than a screen shows.
 _STEPS_ACROSS = 1000
 
@@ -28,7 +29,7 @@ def slider_data(findings: Findings) -> dict[str, Any]:
     swept = list(filter(is_swept, findings.bests))
     bests = evenly_chosen(swept, MOST_CONDITIONS)
     on_a_line = [position for best in bests if findings.cells[best.position].p == 1 for position in steps_of(best)]
-    pointwise = dict(list(findings.pointwise_of(on_a_line).groupby("cell"))) if on_a_line else {}
+    pointwise = dict(list(findings.pointwise_of(on_a_line)[_COLUMNS].groupby("cell"))) if on_a_line else {}
     telling = telling_keys(findings.cell_table.loc[[best.position for best in bests]])
     return {"count": len(swept), "conditions": [_condition(findings, best, pointwise, telling) for best in bests]}
 
@@ -58,16 +59,15 @@ def _picture(findings: Findings, best: Best, pointwise: list[pd.DataFrame]) -> d
     """Each curve is its x and then its y, at each step or once for all."""
     curves: dict[str, list[Any]] = {}
     if pointwise:
-        some = [points.iloc[evenly_chosen(range(len(points)), _MOST_POINTS)] for points in pointwise]
-        x, means = some[0]["x1"], np.array([points["mean_fit"] for points in some])
-        spreads = 2 * np.sqrt(np.array([points["variance"] for points in some]).clip(0))
-        curves = {"truth": [x, some[0]["true_value"]], "mean": [x, means]}
+        some = evenly_chosen(range(len(pointwise[0])), _MOST_POINTS)
+        _, x, truth, means, variances = np.array([points.to_numpy()[some] for points in pointwise]).transpose(2, 0, 1)
+        x, spreads = x[0], 2 * np.sqrt(variances.clip(0))
+        curves = {"truth": [x, truth[0]], "mean": [x, means]}
         curves |= {"low": [x, means - spreads], "high": [x, means + spreads]}
     if example := findings.example(best):
-        curves["truth"] = [example.line, example.truth]
+        curves |= {"truth": [example.line, example.truth], "data": list(example.data)}
         if example.fits.keys() >= set(steps_of(best)):
             curves["fit"] = [example.line, np.array([example.fits[position] for position in steps_of(best)])]
-            curves["data"] = list(example.data)
     if not curves:
         return None
     # The axis stays still as the slider moves, and a wild fit leaves it.

@@ -1,5 +1,6 @@
 """What can be known before a study runs: its cost, and whether the user's functions work."""
 
+import multiprocessing
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from functools import partial
@@ -7,6 +8,7 @@ from functools import partial
 import numpy as np
 from joblib import cpu_count
 
+from kreg_sim.cores import may_fork
 from kreg_sim.errors import InputError, one_line
 from kreg_sim.jackknife import GROUPS
 from kreg_sim.scenarios.truths import TRUTHS
@@ -18,7 +20,7 @@ from kreg_sim.study import Cell, Study
 
 MAX_BYTES = 8 * 2**30
 # Starting workers takes about this long, so less work than twice this stays in one process.
-_START_SECONDS = 1.5
+_START_SECONDS, _FORK_SECONDS = 1.5, 0.4
 # Measured: the libraries; what writing the tables and drawing add to them; and what each cell does.
 _LIBRARY_BYTES, _TABLE_BYTES, _DRAWING_BYTES, _CELL_BYTES = 270 * 2**20, 40 * 2**20, 75 * 2**20, 6500
 _TRIALS = 3
@@ -32,12 +34,28 @@ class Estimate:
     disk_bytes: int
 
 
+def cores_for(study: Study) -> int:
+    if multiprocessing.parent_process() and study.jobs is None:  # Its parent is using them already.
+        return 1
+    return study.jobs if study.jobs and study.jobs > 0 else cpu_count()
+
+
+def shares_a_process(study: Study) -> bool:
+    """Whether threads and forks may do its work. A user's code may not be safe in either."""
+    return not any(option.is_own for option in study.options) and not study.cluster
+
+
+def helpers_for(study: Study) -> int:
+    """How many threads or forks may share its analysis and drawing."""
+    return cores_for(study) if shares_a_process(study) else 1
+
+
 def processes_for(study: Study, seconds: float, at_most: bool = False) -> int:
     """As many as the study asks for or, if it does not say or that is only to be `at_most`, as the work is worth."""
-    allowed = study.jobs if study.jobs and study.jobs > 0 else cpu_count()
     if study.jobs is not None and not at_most:
-        return allowed
-    return max(1, min(allowed, int(seconds / _START_SECONDS)))
+        return cores_for(study)
+    start_seconds = _FORK_SECONDS if may_fork() and shares_a_process(study) else _START_SECONDS
+    return max(1, min(cores_for(study), int(seconds / start_seconds)))
 
 
 def tally_bytes(block: Block) -> int:

@@ -6,12 +6,9 @@ alone those that the calling program may have.
 
 import logging
 import multiprocessing
-import os
 import pickle
-import signal
 import sys
 import threading
-import time
 import traceback
 import uuid
 from collections.abc import Callable, Generator, Iterator, Sequence
@@ -24,6 +21,7 @@ from joblib import Parallel, ParallelBackendBase, delayed
 from joblib.externals.loky import ProcessPoolExecutor
 from threadpoolctl import threadpool_limits
 
+from kreg_sim.cores import become_a_worker
 from kreg_sim.errors import InputError, RunStopped, one_line
 from kreg_sim.modules import own_modules, package_digest
 from kreg_sim.simulation.blocks import Block
@@ -44,9 +42,9 @@ package_digest()  # Now, while the files are still those that were imported.
 
 
 @contextmanager
-def workers_for(cluster: str | None) -> Iterator["Workers"]:
+def workers_for(cluster: str | None, forked: bool = False) -> Iterator["Workers"]:
     with _connected(cluster) as client:
-        workers = Workers(client)
+        workers = Workers(client, forked)
         try:
             yield workers
         finally:
@@ -54,8 +52,8 @@ def workers_for(cluster: str | None) -> Iterator["Workers"]:
 
 
 class Workers:
-    def __init__(self, client: Any) -> None:
-        self._client, self._run = client, _THIS_PROCESS + uuid.uuid4().hex
+    def __init__(self, client: Any, forked: bool) -> None:
+        self._client, self._forked, self._run = client, forked, _THIS_PROCESS + uuid.uuid4().hex
         self._pool: ProcessPoolExecutor | None = None
         self._size = 1
 
@@ -87,8 +85,10 @@ class Workers:
     def _pool_of(self, processes: int) -> ProcessPoolExecutor:
         if self._pool is None or self._size < processes:
             self.stop()
-            limits = dict.fromkeys(_THREAD_VARIABLES, "1")
-            self._pool, self._size = ProcessPoolExecutor(processes, initializer=_follow_parent, env=limits), processes
+            start: dict[str, Any] = {"env": dict.fromkeys(_THREAD_VARIABLES, "1")}
+            if self._forked:
+                start = {"context": multiprocessing.get_context("fork")}
+            self._pool, self._size = ProcessPoolExecutor(processes, initializer=become_a_worker, **start), processes
         return self._pool
 
     def stop(self) -> None:
@@ -221,16 +221,3 @@ def _opened(parcel: bytes, run: str) -> Any:
         return unpack(parcel)
     except Exception as error:
         raise RunStopped(f"a worker cannot load your code: {one_line(error)}") from error
-
-
-def _follow_parent() -> None:
-    """Leave Ctrl-C to the parent, and do not outlive it if it is killed."""
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
-    parent = os.getppid()
-
-    def watch() -> None:
-        while os.getppid() == parent:
-            time.sleep(0.5)
-        os._exit(1)
-
-    threading.Thread(target=watch, daemon=True).start()

@@ -11,7 +11,6 @@ the other columns' components smoothed as well, which keeps it stable where colu
 import math
 
 import numpy as np
-from scipy.linalg import cho_factor, cho_solve
 
 from kreg_sim.arrays import Bools, Floats
 from kreg_sim.errors import InputError
@@ -38,6 +37,8 @@ def grid_of(column: Floats, kernel: Kernel, h: float) -> Floats:
 
 def smooth_backfit(x: Floats, queries: Floats, kernel: Kernel, degree: int, h: float) -> tuple[Floats, Bools]:
     """The weights (queries, n), and which queries had an empty or singular window in some column."""
+    from scipy.linalg import cho_factor, cho_solve  # Slow to import, and every study imports this module.
+
     n, p = x.shape
     pieces = [_column(x[:, j], kernel, degree, h) for j in range(p)]
     spread = np.hstack([terms for terms, _, _ in pieces])  # times the lines: each component, smoothed, at the data

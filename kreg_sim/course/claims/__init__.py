@@ -5,7 +5,9 @@ from pathlib import Path
 from typing import Any
 
 import pandas as pd
+from joblib import cpu_count
 
+from kreg_sim.cores import in_forks
 from kreg_sim.course.claims import dimension, errors, smoothers
 from kreg_sim.course.folders import read_index, write_index
 from kreg_sim.reporting.exports import csv_text, verdict_counts
@@ -36,7 +38,7 @@ def check_claims(out: Path | None, new_folder: Callable[[], Path], say: Callable
     """Returns the page. Nothing is written until every claim is checked."""
     read_index(out, _INDEX, _MARK, "a folder of claims")
     rows, figures = [], []
-    for row, figure in map(_checked, CLAIMS):
+    for row, figure in in_forks(_checked, list(CLAIMS), cpu_count()):
         say(f"{row['number']:>2}. {row['verdict']:<12} {row['claim']}")
         rows.append(row)
         figures.append(figure)

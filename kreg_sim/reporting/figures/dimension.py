@@ -4,12 +4,13 @@ import numpy as np
 import pandas as pd
 
 from kreg_sim.analysis import laws
+from kreg_sim.analysis.exact import in_threads
 from kreg_sim.analysis.findings import Findings
 from kreg_sim.analysis.surveys import LearningCurve
 from kreg_sim.reporting.figures.facets import Kind, best_rows, by_method, by_p, levels, plotted, varying
 from kreg_sim.reporting.figures.panel import Panel
 from kreg_sim.reporting.figures.styles import GREY, THEORY, Style
-from kreg_sim.study import rounded
+from kreg_sim.study import grouped, rounded
 
 _FROM_N, _TO_N = 100, 1e12
 
@@ -29,6 +30,12 @@ def _curve(findings: Findings, line: pd.DataFrame) -> LearningCurve | None:
         return None
     curve = survey.learning_curve(cell.sigma)
     return LearningCurve(*np.array(curve)[:, (curve.ns >= _FROM_N) & (curve.ns <= max(_TO_N, line["n"].max()))])
+
+
+def _make_surveys(rows: pd.DataFrame, findings: Findings) -> None:
+    """All at once, on every core."""
+    alike = grouped(rows["cell"], lambda position: findings.cells[position].without("sigma", "n", "tuning"))
+    in_threads(findings.study, lambda positions: _curve(findings, rows.iloc[positions]), list(alike.values()))
 
 
 def _draw_curves(panel: Panel, rows: pd.DataFrame, findings: Findings) -> None:
@@ -91,6 +98,7 @@ KINDS = {
         _with_curves,
         ("n",),
         _draw_curves,
+        prepare=_make_surveys,
     ),
     "curve_slopes": Kind(
         "The slope of each learning curve",
@@ -98,6 +106,7 @@ KINDS = {
         _with_curves,
         ("n",),
         _draw_slopes,
+        prepare=_make_surveys,
     ),
     "variance_dimension": Kind(
         "Variance against dimension, at one bandwidth",

@@ -33,6 +33,7 @@ class Kind:
     draw: Drawing
     before: Drawing | None = None  # on a second panel for each condition
     on_a_page: int = 8  # conditions
+    prepare: Callable[[pd.DataFrame, Findings], None] | None = None  # does slow work that the findings then keep
 
 
 def spelled(values: dict[str, Any], brief: bool = False) -> str:
@@ -146,7 +147,12 @@ class Pages:
         """How many conditions a page has."""
         return -(-len(self.panels) // self.count)
 
+    def prepare(self) -> None:
+        if self.kind.prepare:
+            self.kind.prepare(self.rows, self.findings)
+
     def draw(self, page: int, look: Look = USUAL_LOOK) -> Sheet:
+        self.prepare()
         parts = self._parts(page, self.size)
         labels = pd.concat(parts)[self.keys]
         telling = self._telling_keys(parts)

@@ -56,16 +56,16 @@ def _draw_fit(panel: Panel, rows: pd.DataFrame, findings: Findings) -> None:
     panel.axes("$x$", "$y$")
     panel.family, panel.remark = (cell.truth, cell.design, cell.sigma), tuning_text(row, findings)
     if example:
+        panel.curve(example.data[0], example.data[1], DATA, markersize=3)
         panel.curve(example.line, example.truth, TRUTH)
     if example and row["cell"] in example.fits:
-        panel.curve(example.data[0], example.data[1], DATA, markersize=3)
         panel.curve(example.line, example.fits[row["cell"]], FIT)
         heights = np.append(example.data[1], example.truth)
         room = 0.08 * np.ptp(heights[np.isfinite(heights)]) or 1.0
         panel.ax.set_ylim(np.nanmin(heights) - room, np.nanmax(heights) + room)
         if example.data.shape[1] < cell.n:
             panel.remark += f" ({example.data.shape[1]} of the points shown)"
-    else:  # The sample is too large to draw, or needs code that a loaded result does not hold.
+    else:  # No sample could be fitted here.
         points = findings.pointwise_of([row["cell"]])
         marker = "o" if len(points) == 1 else ""
         panel.curve(points["x1"], points["mean_fit"], FIT, label="mean fit", marker=marker)

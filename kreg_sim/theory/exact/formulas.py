@@ -87,13 +87,25 @@ def _add_windows(shells: Shells, heights: Floats, least: float, ns: Floats, mome
     centred = gap - centre * mass
     centred_square = square - centre * (gap + centred)
     first, last = math.log(_RARE / max(ns[-1] * weight.max(), 1)), 4 - math.log(min(least, 1))
-    y = np.outer(heights, np.exp(_STEP * np.arange(first // _STEP, last / _STEP)))
-    y[y < 1e-100] = 0.0  # Subnormal numbers would slow the products.
-    capped = np.minimum(y, 100)
-    once = capped * np.exp(-capped)
-    twice = capped * once
-    _integrate(mass @ -np.expm1(-capped), centred @ once, centred_square @ twice, noise @ twice, ns, moments)
+    missed, once, twice = _powers_of_y(heights, np.exp(_STEP * np.arange(first // _STEP, last / _STEP)))
+    _integrate(mass @ missed, centred @ once, centred_square @ twice, noise @ twice, ns, moments)
     return centre[:, 0]
+
+
+@compiled
+def _powers_of_y(heights: Floats, t: Floats) -> Floats:
+    """(3, heights, t): 1 - exp(-y), y exp(-y) and y^2 exp(-y), for y = height * t."""
+    out = np.zeros((3, len(heights), len(t)))
+    for i in range(len(heights)):
+        for j in range(len(t)):
+            y = heights[i] * t[j]
+            if y > 60:
+                out[0, i, j] = 1.0
+            elif y > 1e-100:  # Subnormal numbers would slow the products.
+                missed = y * (1 - y * (1 / 2 - y * (1 / 6))) if y < 1e-3 else -math.expm1(-y)
+                once = y * (1 - missed) if y < 10 else y * math.exp(-y)
+                out[0, i, j], out[1, i, j], out[2, i, j] = missed, once, y * once
+    return out
 
 
 @compiled
