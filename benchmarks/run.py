@@ -35,23 +35,34 @@ def job(name, function, *arguments):
     JOBS.append((name, partial(function, *arguments)))
 
 
+def once(call):
+    started = time.perf_counter()
+    answer = call()
+    return time.perf_counter() - started, answer
+
+
 def timed(call, budget=1.0):
-    """The least time of up to seven calls within the budget, and the answer."""
+    """The least time of up to seven calls within the budget, and the answer. A first call may have to compile."""
     times = []
-    while len(times) < 7 and sum(times) < budget:
-        started = time.perf_counter()
-        answer = call()
-        times.append(time.perf_counter() - started)
+    while len(times) < 2 or (len(times) < 7 and sum(times[1:]) < budget):
+        seconds, answer = once(call)
+        times.append(seconds)
     return min(times), answer
 
 
-def per_replicate(run, budget):
-    """Seconds for each replicate of a whole run, set-up included, that takes about the budget."""
-    count, (seconds, _) = 2, timed(lambda: run(2), 1e-9)
+def count_for(run, budget):
+    """How many replicates take about the budget."""
+    count, (seconds, _) = 2, timed(partial(run, 2), 0)
     while seconds < budget / 2:
         count = int(count * min(20, budget / seconds))
-        seconds, _ = timed(lambda: run(count), 1e-9)  # noqa: B023
-    return min(seconds, timed(lambda: run(count), 1e-9)[0] if seconds < 2 else seconds) / count
+        seconds, _ = once(partial(run, count))
+    return count
+
+
+def per_replicate(run, budget):
+    """Seconds for each replicate of a whole run, set-up included."""
+    count = count_for(run, budget)
+    return timed(partial(run, count), 0)[0] / count
 
 
 def ours(keys):
@@ -65,7 +76,10 @@ def gap(a, b):
 def study(keys, budget=0.5):
     script = study_script(keys)
     agreement = f"differ by {np.max(np.abs(ours(keys)(2)['mse'].to_numpy() / script(2)[0] - 1)):.0e}"
-    return per_replicate(ours(keys), budget), "NumPy", per_replicate(script, budget / 3), agreement
+    runs = [(run, count_for(run, seconds)) for run, seconds in ((ours(keys), budget), (script, budget / 3))]
+    # They take turns, since a shared machine's speed drifts.
+    seconds, theirs = np.min([[once(partial(run, count))[0] / count for run, count in runs] for _ in range(3)], axis=0)
+    return seconds, "NumPy", theirs, agreement
 
 
 def sample(n, p, queries=200):

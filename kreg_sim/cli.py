@@ -63,9 +63,7 @@ def _parser() -> _Parser:
             sub.add_argument("words", nargs="*", metavar=words).completer = _complete  # type: ignore[attr-defined]
         return sub
 
-    run = add(
-        "run", _run, "simulate a study: a shipped one, a YAML file, or keys alone", "STUDY key=value", **style
-    )
+    run = add("run", _run, "simulate a study: a shipped one, a YAML file, or keys alone", "STUDY key=value", **style)
     run.add_argument("--dry-run", action="store_true", help="show the cells and the estimated cost, and stop")
     run.add_argument("--cfg", action="store_true", help="print the composed config, and stop; it runs no .py file")
     run.add_argument("-m", "--multirun", action="store_true", help="accepted, as in Hydra; lists always sweep")
@@ -89,17 +87,14 @@ def _parser() -> _Parser:
 
 def command() -> int:
     """`main`, in a process of its own."""
-    from kreg_sim.cores import forking_allowed
-
     # Importing makes millions of objects and no garbage, so looking for it as often as usual wastes much time.
     gc.set_threshold(200_000)
-    with forking_allowed():
-        status = main()
+    status = main(owns_the_process=True)
     gc.freeze()  # Nor need they be searched on the way out.
     return status
 
 
-def main(argv: Sequence[str] | None = None) -> int:
+def main(argv: Sequence[str] | None = None, owns_the_process: bool = False) -> int:
     words = list(sys.argv[1:] if argv is None else argv)
     parser = _parser()
     argcomplete.autocomplete(parser, always_complete_options=False)
@@ -111,7 +106,10 @@ def main(argv: Sequence[str] | None = None) -> int:
             parser.error(f"unknown option {flags[0]}")
         arguments.words = [*arguments.words, *later]
         arguments.typed = ["kreg-sim", *words]
-        return int(arguments.handler(arguments))
+        from kreg_sim.cores import forking_allowed
+
+        with forking_allowed(owns_the_process):
+            return int(arguments.handler(arguments))
     except InputError as error:
         print(f"error: {one_line(error)}", file=sys.stderr)
         return BAD_INPUT

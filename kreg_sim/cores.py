@@ -1,4 +1,4 @@
-"""Using every core for one job, where joblib's workers would take longer to start than the job does."""
+"""Using every core for one job: by threads, or by forks where workers would be too slow to start."""
 
 import multiprocessing
 import os
@@ -6,23 +6,77 @@ import signal
 import sys
 import threading
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import contextmanager
 from contextvars import ContextVar
+from functools import lru_cache
 from typing import Any, TypeVar
 
+from joblib import Parallel, cpu_count, delayed
+from threadpoolctl import ThreadpoolController
+
 T = TypeVar("T")
-_MOST_FORKS = 8
+_MOST_FORKS = _MOST_THREADS = 8
 _MAY_FORK = ContextVar("may_fork", default=False)
 _JOB = ContextVar[tuple[Callable[[Any], Any], Sequence[Any]]]("job")
 
 
+class _OneThread:
+    """Holds BLAS to one thread, which keeps workers from competing for cores and every bit of the result the same.
+    The limit is the whole program's, so the last thread to leave lifts it."""
+
+    def __init__(self) -> None:
+        self._lock, self._users = threading.Lock(), 0
+
+    @property
+    def is_held(self) -> bool:
+        return self._users > 0
+
+    def __enter__(self) -> None:
+        with self._lock:
+            if self._users == 0:
+                self._limits = _libraries(len(sys.modules)).limit(limits=1)
+            self._users += 1
+
+    def __exit__(self, *_: object) -> None:
+        with self._lock:
+            self._users -= 1
+            if self._users == 0:
+                self._limits.restore_original_limits()
+
+
+one_thread = _OneThread()
+
+
+@lru_cache(maxsize=1)
+def _libraries(modules: int) -> ThreadpoolController:
+    """Finding them takes milliseconds, so it is done again only once more modules have been imported."""
+    return ThreadpoolController()
+
+
+def spare_cores() -> int:
+    """One inside a study or a worker, which share out the cores themselves, or if the user limits threads."""
+    if one_thread.is_held or multiprocessing.parent_process():
+        return 1
+    limit = os.environ.get("OMP_NUM_THREADS", "")
+    return min(cpu_count(), int(limit)) if limit.isdecimal() and int(limit) else cpu_count()
+
+
+def in_threads(function: Callable[[Any], T], items: Iterable[Any], most: int) -> list[T]:
+    """function(item) for each item, in order. It pays where the work is in compiled code."""
+    threads = min(most, _MOST_THREADS)
+    # What is left unsaid, joblib would take from the calling program's settings.
+    parallel = Parallel(threads, "threading", verbose=0, prefer=None, require=None, batch_size=1)
+    with one_thread:
+        return list(parallel(map(delayed(function), items)))
+
+
 @contextmanager
-def forking_allowed() -> Iterator[None]:
+def forking_allowed(is_the_command: bool) -> Iterator[None]:
     """A fork starts with everything imported, but is unsafe in a program that may have threads of its own.
     So only the command allows it, and only on Linux."""
-    token = _MAY_FORK.set(sys.platform == "linux")
+    token = _MAY_FORK.set(is_the_command and sys.platform == "linux")
     try:
         yield
     finally:

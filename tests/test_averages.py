@@ -25,7 +25,7 @@ FINE = (np.arange(400_000) + 0.5) / 400_000
 
 
 def one(**keys):
-    return kreg_sim.run(**keys, jobs=1).summary.iloc[0]
+    return kreg_sim.run(**keys, jobs=1, exact=False).summary.iloc[0]
 
 
 def normal(rng, n, p):

@@ -99,3 +99,13 @@ def test_a_far_outlier_does_not_stretch_the_search():
     x, y = wave(3000)
     choice = choose_bandwidth("gcv", NW, np.vstack([x, [1e6]]), np.append(y, 0))
     assert choice.tried.max() < 5 and choice.value == pytest.approx(choose_bandwidth("gcv", NW, x, y).value, rel=0.02)
+
+
+@pytest.mark.parametrize(("n", "p", "rule"), [(60, 1, "cv"), (300, 3, "aicc"), (4500, 2, "cv"), (4500, 2, "gcv")])
+def test_a_short_search_ends_at_the_criterions_minimum(n, p, rule):
+    rng = np.random.default_rng(0)
+    x = rng.random((n, p))
+    y = np.sin(6 * x).sum(axis=1) + rng.normal(0, 0.5, n)
+    smoother = LocalPolynomial(KERNELS["gaussian"])
+    h = choose_bandwidth(rule, smoother, x, y).value
+    assert scores(rule, smoother, x, y - y.mean(), h * np.array([0.5, 0.997, 1, 1.003, 2])).argmin() == 2

@@ -289,3 +289,20 @@ def test_bad_input_gets_one_line_and_no_folder(cli, words, cause):
 def test_imports_stay_light(module, absent):
     code = f"import sys, {module}; print([name for name in {absent} if name in sys.modules])"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "[]"
+
+
+def test_the_command_gives_the_same_files_on_forks_as_in_one_process(tmp_path):
+    for jobs in ("1", "2"):
+        words = [
+            "run",
+            "n=40,60",
+            "replicates=40",
+            "queries=10",
+            "exact=false",
+            f"jobs={jobs}",
+            "--out",
+            tmp_path / jobs,
+        ]
+        subprocess.run([sys.executable, "-m", "kreg_sim", *words], check=True, capture_output=True)
+    for name in ("summary.csv", "pointwise.parquet", "figures/tradeoff.png", "figures/fit.png"):
+        assert (tmp_path / "1" / name).read_bytes() == (tmp_path / "2" / name).read_bytes()

@@ -28,6 +28,7 @@ def test_additive_against_kernel_regression(share, design, nw, additive):
         grids=METHODS,
         replicates=16,
         jobs=1,
+        exact=False,
     )
     # The known values are good to about 20%; the 0.011 is from a plain loop of backfitting, and good to 4%.
     assert result.best["mse"].tolist() == pytest.approx(nw + additive, rel=0.2)
@@ -37,7 +38,9 @@ def test_additive_against_kernel_regression(share, design, nw, additive):
 
 def test_the_additive_rate_survives_dimension_and_the_kernel_rate_does_not():
     grids = [METHODS[0], {"estimator": "additive", "bandwidth": "geomspace(0.03,0.12,5)"}]
-    result = kreg_sim.run(truth="additive", n=[200, 800], p=[1, 10], grids=grids, replicates=6, queries=64, jobs=1)
+    result = kreg_sim.run(
+        truth="additive", n=[200, 800], p=[1, 10], grids=grids, replicates=6, queries=64, jobs=1, exact=False
+    )
     slopes = result.rates.query("quantity == 'best_mse'").set_index(["estimator", "p"])["slope"]
     assert slopes["additive"].max() < -0.7
     assert slopes["nw"].tolist() == pytest.approx([-0.88, -0.22], abs=0.12)

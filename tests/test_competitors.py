@@ -163,7 +163,7 @@ def test_coverage_on_average_beside_methods_that_have_none():
 
 def test_quartiles_and_their_errors_against_a_chi_square():
     keys = {"truth": "constant", "design": "grid", "n": 25, "at": 0.5, "estimator": "linear", "measure": "quartiles"}
-    rows = [kreg_sim.run(seed=seed, replicates=200, jobs=1, **keys).summary.iloc[0] for seed in range(60)]
+    rows = [kreg_sim.run(seed=seed, replicates=200, jobs=1, exact=False, **keys).summary.iloc[0] for seed in range(60)]
     for name, share in (("error_low", 0.25), ("error_median", 0.5), ("error_high", 0.75)):
         covered = [abs(row[name] - 0.01 * stats.chi2.ppf(share, 1)) < 2 * row[f"{name}_se"] for row in rows]
         assert np.mean(covered) >= 0.85 and np.mean([row[f"{name}_se"] / row[name] for row in rows]) < 0.35

@@ -20,7 +20,7 @@ PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 def quickened(words):
     """The same command with fewer replicates and figures."""
     if words[0] == "run":
-        keys = [*([] if "replicates=0" in words else ["replicates=4"]), "figures=false", "jobs=1"]
+        keys = [*([] if "replicates=0" in words else ["replicates=4", "exact=false"]), "figures=false", "jobs=1"]
         return [*words[:-1], *keys, "--latex"] if words[-1] == "--latex" else [*words, *keys]
     return [*words, "kernels"] if words[0] == "figures" and not any("=" in word for word in words) else words
 

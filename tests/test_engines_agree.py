@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from kreg_sim.smoothing import local_polynomial, routes, textbook
+from kreg_sim.smoothing import local_polynomial, routes, textbook, tiles
 from kreg_sim.smoothing.kernels import KERNELS, Kernel, as_kernel, compact_kernel
 from kreg_sim.smoothing.local_polynomial import LocalPolynomial
 from kreg_sim.smoothing.smoothed import Samples
@@ -165,3 +165,34 @@ def test_a_tiny_bandwidth_averages_the_nearest_although_rounding_parts_them(kern
     samples = Samples.single(np.array([[0.3], [0.5], [0.9]]), np.array([0.0, 1, 7]))
     smoothed = LocalPolynomial(KERNELS[kernel]).smooth(samples, np.array([[0.4]]), [1e-6, 1e-9, 1e-20], engine=engine)
     assert smoothed.fit.ravel() == pytest.approx([0.5] * 3, abs=1e-12)
+
+
+@pytest.mark.parametrize("kernel", ["gaussian", "epanechnikov", "logistic"])
+@pytest.mark.parametrize(("design", "degree"), [("uniform", 0), ("skewed", 0), ("ties", 0), ("uniform", 1)])
+def test_tiles_skip_nothing_that_counts(kernel, design, degree, monkeypatch):
+    rng = np.random.default_rng(0)
+    x = DESIGNS[design](rng, (900, 2))
+    samples = Samples(x[None], rng.uniform(-1, 1, (1, 1, 900)), None, rng.uniform(0.1, 3, (1, 900)))
+    model, bandwidths = LocalPolynomial(KERNELS[kernel], degree), [0.002, 0.005 if kernel == "logistic" else 0.03]
+    jobs = [(x, True), (rng.uniform(-0.3, 1.3, (300, 2)), False)]
+    whole = [model.smooth(samples, queries, bandwidths, leave_out=leave_out) for queries, leave_out in jobs]
+    monkeypatch.setattr(tiles, "_LEAST_PAIRS", 0)
+    monkeypatch.setattr(tiles, "_TILE", 40)
+    monkeypatch.setattr(local_polynomial, "spare_cores", lambda: 2)
+    for (queries, leave_out), expected in zip(jobs, whole, strict=True):
+        assert_same(model.smooth(samples, queries, bandwidths, leave_out=leave_out), expected)
+
+
+def test_a_large_fit_visits_a_small_share_of_the_pairs():
+    x = np.random.default_rng(0).random((20_000, 2))
+    request, _ = LocalPolynomial(KERNELS["gaussian"])._request(Samples.single(x, x[:, 0]), x, np.array([0.005]), True)
+    assert sum(len(some) * len(near) for some, near in tiles.tiles(request)) < 0.06 * len(x) ** 2
+
+
+@pytest.mark.parametrize("degree", [0, 2])
+def test_crowded_cells_on_a_line_match_the_direct_sums(degree):
+    rng = np.random.default_rng(0)
+    samples, queries = Samples(rng.random((1, 60_000, 1)), rng.uniform(-1, 1, (1, 1, 60_000))), rng.random((9, 1))
+    model = LocalPolynomial(KERNELS["gaussian"], degree)
+    fast, slow = (model.smooth(samples, queries, [0.05], engine=engine) for engine in (automatic_sums, direct_sums))
+    assert_same(fast, slow)

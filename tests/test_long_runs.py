@@ -22,7 +22,7 @@ from kreg_sim.analysis import laws
 from kreg_sim.folder import Folder
 from kreg_sim.simulation import runner, workers
 
-SMALL = {"n": 60, "bandwidth": [0.05, 0.1, 0.2], "replicates": 40, "queries": 12, "figures": False}
+SMALL = {"n": 60, "bandwidth": [0.05, 0.1, 0.2], "replicates": 40, "queries": 12, "figures": False, "exact": False}
 # Slow by sleeping, so that there is time to interrupt it on any machine.
 SLOW = """
 import time
@@ -30,7 +30,7 @@ def wave(x):
     time.sleep(0.004)
     return x[:, 0] ** 2
 """
-LONG = ["truth=slow.py:wave", "n=1000,1500,2000", "replicates=250", "figures=false"]
+LONG = ["truth=slow.py:wave", "n=1000,1500,2000", "replicates=250", "figures=false", "exact=false"]
 FORMAT_1 = Path(__file__).parent / "data" / "format_1"
 
 

@@ -150,7 +150,7 @@ def test_integrated_and_sampled_noise_agree(keys):
 
 
 def test_two_standard_errors_cover_the_true_value_at_a_point():
-    keys = {"truth": "linear", "kernel": "box", "bandwidth": 2, "at": 0.25, "n": 100, "jobs": 1}
+    keys = {"truth": "linear", "kernel": "box", "bandwidth": 2, "at": 0.25, "n": 100, "jobs": 1, "exact": False}
     truth = pd.DataFrame([[1 / 16, 0.0025 + 1 / 1200, 1 / 16 + 0.0025 + 1 / 1200]], columns=ERRORS[:3])
     runs = [
         [kreg_sim.run(**keys, replicates=100, seed=seed, sample_noise=flag) for seed in range(200)]
@@ -221,7 +221,7 @@ def test_memory_is_flat_in_replicates(at, monkeypatch):
         peaks = []
         for count in (10, 3000, 30_000):  # The first warms up.
             tracemalloc.start()
-            kreg_sim.run(n=10, bandwidth=[0.1, 0.2, 0.3, 0.4], at=at, queries=8, replicates=count, jobs=1)
+            kreg_sim.run(n=10, bandwidth=[0.1, 0.2, 0.3, 0.4], at=at, queries=8, replicates=count, jobs=1, exact=False)
             peaks.append(tracemalloc.get_traced_memory()[1])
             tracemalloc.stop()
         return peaks[2] / peaks[1]

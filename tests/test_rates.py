@@ -211,12 +211,13 @@ def test_a_users_truth_gets_the_range_and_the_law_of_the_same_built_in():
 def test_a_users_truth_is_analysed_as_it_was_when_it_ran():
     results = []
     for speed in (1, 40):
-        results.append(kreg_sim.run(truth=lambda x: np.sin(2 * np.pi * speed * x[:, 0])))  # noqa: B023
+        results.append(kreg_sim.run(truth=lambda x: np.sin(2 * np.pi * speed * x[:, 0]), exact=False))  # noqa: B023
     assert rate(results[0]).verdict == "agrees"
 
 
 @pytest.mark.parametrize("own", [{"design": own_uniform}, {"kernel": lambda u: np.exp(-(u**2) / 2)}])
 def test_without_a_theory_the_range_stops_before_the_plateau(own):
+    own = own | {"exact": False}
     found = rate(kreg_sim.run(**own, **check(3)))
     assert found.verdict == "agrees" and found.fit_to < 0.12
     assert rate(kreg_sim.run(**own, **check(2))).verdict == "disagrees"
@@ -270,6 +271,7 @@ def test_intervals_cover_the_long_run_slope():
         "at": 0.5,
         "bandwidth": "geomspace(0.03,0.2,7)",
         "jobs": 1,
+        "exact": False,
     }
     chosen = "n == 2000 or quantity.str.startswith('best')"
     long_run = kreg_sim.run(**keys, replicates=50_000, seed=10**6).rates.query(chosen)["slope"]
@@ -296,5 +298,7 @@ def test_intervals_cover_the_long_run_slope():
 )
 def test_a_careless_grid_never_disagrees(low, decades, **keys):
     grid = np.geomspace(10**low, 10 ** (low + decades), 7)
-    rates = kreg_sim.run(**keys, bandwidth=grid, n=[64, 256, 1024], queries=24, replicates=40, jobs=1).rates
+    rates = kreg_sim.run(
+        **keys, bandwidth=grid, n=[64, 256, 1024], queries=24, replicates=40, jobs=1, exact=False
+    ).rates
     assert rates.query("verdict == 'disagrees'").empty

@@ -162,7 +162,17 @@ def test_drawing_changes_no_global_setting():
 
 def test_report_redraws_and_merges(cli):
     for out, *words in (("a", "n=50,100"), ("b", "n=100,200", "p=1,2"), ("c", "n=50", "seed=1")):
-        cli("run", *words, "replicates=8", "queries=10", "bandwidth=0.05,0.1,0.2", "figures=false", "--out", out)
+        cli(
+            "run",
+            *words,
+            "replicates=8",
+            "queries=10",
+            "bandwidth=0.05,0.1,0.2",
+            "figures=false",
+            "exact=false",
+            "--out",
+            out,
+        )
     assert not Path("a/figures").exists()
     assert cli("report", "a")[0] == 0 and Path("a/figures/tradeoff.png").exists()
     assert cli("report", "a", "b", "--out", "both")[0] == 0

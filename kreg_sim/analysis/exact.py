@@ -6,15 +6,14 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 import pandas as pd
-from joblib import Parallel, delayed
 from scipy.special import stdtr
 
+from kreg_sim import cores
 from kreg_sim.arrays import Floats
 from kreg_sim.errors import InputError
 from kreg_sim.jackknife import GROUPS, standard_error, widening
 from kreg_sim.simulation.decomposition import QUANTITIES
 from kreg_sim.simulation.preflight import helpers_for
-from kreg_sim.simulation.workers import one_thread
 from kreg_sim.study import Cell, Study, grouped
 from kreg_sim.theory.exact.quadrature import NAMES, Exact, Problem, solve
 from kreg_sim.theory.setting import Setting, setting_of
@@ -23,7 +22,7 @@ SHOWN = ("bias2", "variance", "mse", "variance_noise")
 COLUMNS = tuple(f"{name}_exact{suffix}" for name in SHOWN for suffix in ("", "_se"))
 FALSE_ALARMS = 1e-3  # the chance that a sound run is said not to match
 NEGLIGIBLE = 0.01  # a relative difference that raises no alarm, however sure it is
-_MOST_AT_ONCE, _MOST_THREADS = 64, 8
+_MOST_AT_ONCE = 64
 T = TypeVar("T")
 
 
@@ -59,13 +58,7 @@ def solved(problem: Problem) -> Exact | None:
 
 
 def in_threads(study: Study, function: Callable[[Any], T], items: Sequence[Any]) -> list[T]:
-    threads = max(1, min(len(items), helpers_for(study), _MOST_THREADS))
-    with one_thread:
-        return list(
-            Parallel(threads, "threading", verbose=0, prefer=None, require=None, batch_size=1)(
-                map(delayed(function), items)
-            )
-        )
+    return cores.in_threads(function, items, max(1, min(len(items), helpers_for(study))))
 
 
 class Request(NamedTuple):

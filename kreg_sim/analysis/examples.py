@@ -8,10 +8,10 @@ import pandas as pd
 
 from kreg_sim.analysis.best import Best
 from kreg_sim.arrays import Floats, evenly_chosen
+from kreg_sim.cores import one_thread
 from kreg_sim.errors import InputError
 from kreg_sim.scenarios.places import point_of
 from kreg_sim.simulation.draws import ESTIMATOR, Streams, replicate_columns
-from kreg_sim.simulation.workers import one_thread
 from kreg_sim.smoothing.smoothed import Samples
 from kreg_sim.study import Cell, Study
 

@@ -233,7 +233,9 @@ def _advice(study: Study, surveys: Surveys, questions: list[tuple[int, Series, C
     def survey_of(question: tuple[int, Series, Cell, Claim]) -> object:
         return question[2].without("sigma", "n", "tuning") if surveys.may_have(question[2]) else None
 
-    groups = sorted(grouped(questions, survey_of).values(), key=lambda group: not any(questions[i][3].declared for i in group))
+    groups = sorted(
+        grouped(questions, survey_of).values(), key=lambda group: not any(questions[i][3].declared for i in group)
+    )
     # Each group needs a survey, which can take longer than its simulation did.
     advised, others = groups[:_MOST_SURVEYS], groups[_MOST_SURVEYS:]
     answers = {row: advice for found in in_threads(study, answer, advised) for row, advice in found.items()}

@@ -47,6 +47,7 @@ class LinearSmoother(RegressorMixin, BaseEstimator):
     degree: int | None
     bandwidth: str | ArrayLike
     bandwidth_: Any
+    n_features_in_: int
     criterion_curve_: pd.DataFrame | None
     limit_: Any
     _fit: Fit
@@ -65,7 +66,9 @@ class LinearSmoother(RegressorMixin, BaseEstimator):
         if y is None:
             raise InputError(f"{type(self).__name__} requires y to be passed, but the target y is None")
         x = self._validated(X, reset=True)
-        response = column_or_1d(numbers("y", y).copy(), warn=True)
+        response = numbers("y", y).copy()
+        if response.ndim != 1:
+            response = column_or_1d(response, warn=True)
         check_length("y", response, len(x), "X")
         self._x, self._y, self._mass, self._rows = x, response, None, None
         if sample_weight is not None:
@@ -92,13 +95,25 @@ class LinearSmoother(RegressorMixin, BaseEstimator):
         self._mass = None if self._mass is None else self._mass[kept] / self._mass[kept].mean()
 
     def _validated(self, X: ArrayLike, reset: bool) -> Floats:
+        if self._is_plain(X, reset):
+            x = np.array(X, order="C", copy=reset or None)
+            self.n_features_in_ = x.shape[1]
+        else:
+            x = self._converted(X, reset)
+        check_finite("X", x)
+        return x
+
+    def _is_plain(self, X: Any, reset: bool) -> bool:
+        """A matrix of floats of the right width needs none of scikit-learn's checks, which outlast a small fit."""
+        is_a_matrix = type(X) is np.ndarray and X.ndim == 2 and X.dtype == np.float64 and X.size > 0
+        return is_a_matrix and not hasattr(self, "feature_names_in_") and (reset or X.shape[1] == self.n_features_in_)
+
+    def _converted(self, X: ArrayLike, reset: bool) -> Floats:
         refuse_non_numbers("X", X)
         if not issparse(X) and np.asarray(X).ndim == 1:
             fix = "x.reshape(-1, 1), or frame[['x']]" if reset or self.n_features_in_ == 1 else "[x] for one row"
             raise InputError(f"X must have two dimensions. Reshape your data: {fix}")
-        x = validate_data(self, X, reset=reset, dtype=np.float64, ensure_all_finite=False, copy=reset, order="C")
-        check_finite("X", x)
-        return x
+        return validate_data(self, X, reset=reset, dtype=np.float64, ensure_all_finite=False, copy=reset, order="C")
 
     def _given_bandwidths(self) -> Floats:
         """One for each column of X."""
@@ -115,7 +130,8 @@ class LinearSmoother(RegressorMixin, BaseEstimator):
         return np.broadcast_to(check_bandwidths(given), self.n_features_in_).copy()
 
     def _queries(self, X: ArrayLike) -> Floats:
-        check_is_fitted(self, "bandwidth_")
+        if not hasattr(self, "bandwidth_"):
+            check_is_fitted(self, "bandwidth_")
         return self._inner(self._validated(X, reset=False))
 
     def _inner(self, x: Floats) -> Floats:

@@ -1,6 +1,7 @@
 """Nadaraya-Watson and local polynomial regression on your own data."""
 
 from dataclasses import replace
+from functools import cached_property
 from numbers import Real
 from typing import Self
 
@@ -17,7 +18,7 @@ from kreg_sim.smoothing.kernels import as_kernel
 from kreg_sim.smoothing.local_polynomial import LocalPolynomial
 from kreg_sim.smoothing.monomials import term_count
 from kreg_sim.smoothing.rules import rule_name
-from kreg_sim.smoothing.rules.criteria import choose_bandwidth
+from kreg_sim.smoothing.rules.criteria import choose_bandwidth, with_its_own_score
 from kreg_sim.smoothing.rules.per_column import choose_per_column, choose_with_degree
 from kreg_sim.smoothing.rules.search import Choice
 
@@ -40,6 +41,7 @@ class KernelRegression(LinearSmoother):
     """
 
     _fit: LocalFit
+    _search: tuple[Choice, str, LocalPolynomial, Floats, Floats, Floats | None]
 
     def __init__(
         self,
@@ -79,6 +81,12 @@ class KernelRegression(LinearSmoother):
         self.degree_ = self._fit.smoother.degree
         return self
 
+    @cached_property
+    def criterion_curve_(self) -> pd.DataFrame | None:  # type: ignore[override]
+        """The rule's criterion at each bandwidth tried. That of the chosen one may take another pass over the data."""
+        choice = with_its_own_score(*self._search)
+        return pd.DataFrame({"bandwidth": choice.tried, "criterion": choice.scores})
+
     def _with_a_span(self, smoother: LocalPolynomial, x: Floats, y: Floats, mass: Floats | None) -> LocalFit:
         n, span = len(x), self.span
         require(
@@ -103,7 +111,8 @@ class KernelRegression(LinearSmoother):
         else:
             smoother, choice = _one_bandwidth(rule, smoother, rows / self._scales, responses, masses)
         self.bandwidth_ = self._by_column(choice.value * self._scales, np.inf) if is_scaled else float(choice.value)
-        self.criterion_curve_ = pd.DataFrame({"bandwidth": choice.tried, "criterion": choice.scores})
+        self._search = choice, rule, smoother, rows / self._scales, responses, masses
+        del self.criterion_curve_  # So that it is made when asked for.
         self.limit_ = choice.limit
         _warn_of_a_limit(rule, choice, smoother, rows)
         return LocalFit(smoother, x / self._scales, y, mass, choice.value)

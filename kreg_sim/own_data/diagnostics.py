@@ -8,14 +8,18 @@ from kreg_sim.own_data.fits import Fit
 
 # The standard error of a fit over that of one observation.
 _MANY_TIMES = 5.0
-_FEWEST_ROWS = 60
+_FEWEST_ROWS, _QUICK_LOOK = 60, 2000
 
 
 def amplified(fit: Fit, queries: Floats, values: Floats, y: Floats) -> tuple[int, float]:
     """How many fits lie far outside the responses by magnifying their noise many times, and the most times."""
-    low, high = y.min(), y.max()
-    outside = (values < low - (high - low)) | (values > high + (high - low))
-    if low == high or not outside.any():
+    # Some of the responses are enough to clear nearly every fit.
+    for responses in (y[:_QUICK_LOOK], y):
+        low, high = responses.min(), responses.max()
+        outside = (values < low - (high - low)) | (values > high + (high - low))
+        if not outside.any():
+            return 0, 0.0
+    if low == high:
         return 0, 0.0
     try:
         times = np.sqrt(fit.variances(queries[outside]))

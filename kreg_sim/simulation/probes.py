@@ -8,11 +8,12 @@ from contextlib import closing
 
 import numpy as np
 
+from kreg_sim.cores import one_thread
 from kreg_sim.simulation.blocks import Block
 from kreg_sim.simulation.preflight import processes_for
 from kreg_sim.simulation.stores import Store
 from kreg_sim.simulation.tally import Tally
-from kreg_sim.simulation.workers import Workers, one_thread
+from kreg_sim.simulation.workers import Workers
 from kreg_sim.study import Study
 
 # Fits are exact to 1e-9 of the responses, and another processor may round them otherwise.

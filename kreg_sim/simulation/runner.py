@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from kreg_sim.cores import one_thread
 from kreg_sim.jackknife import GROUPS, standard_error
 from kreg_sim.simulation.blocks import Block
 from kreg_sim.simulation.decomposition import Decomposition
@@ -16,7 +17,7 @@ from kreg_sim.simulation.planning import Members, members_of
 from kreg_sim.simulation.preflight import processes_for, tally_bytes
 from kreg_sim.simulation.stores import Store
 from kreg_sim.simulation.tally import Tally
-from kreg_sim.simulation.workers import Task, Workers, one_thread
+from kreg_sim.simulation.workers import Task, Workers
 from kreg_sim.study import Study
 
 Progress = Callable[[float, float], None]  # work done and work in all, in estimated seconds

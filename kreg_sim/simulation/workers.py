@@ -8,7 +8,6 @@ import logging
 import multiprocessing
 import pickle
 import sys
-import threading
 import traceback
 import uuid
 from collections.abc import Callable, Generator, Iterator, Sequence
@@ -19,9 +18,8 @@ from typing import Any
 
 from joblib import Parallel, ParallelBackendBase, delayed
 from joblib.externals.loky import ProcessPoolExecutor
-from threadpoolctl import threadpool_limits
 
-from kreg_sim.cores import become_a_worker
+from kreg_sim.cores import become_a_worker, one_thread
 from kreg_sim.errors import InputError, RunStopped, one_line
 from kreg_sim.modules import own_modules, package_digest
 from kreg_sim.simulation.blocks import Block
@@ -179,29 +177,6 @@ def _connected(address: str | None) -> Iterator[Any]:
         if theirs != package_digest():
             raise InputError(_OTHER_CODE)
         yield client
-
-
-class _OneThread:
-    """Holds BLAS to one thread, which keeps workers from competing for cores and every bit of the result the same.
-    The limit is the whole program's, so the last thread to leave lifts it."""
-
-    def __init__(self) -> None:
-        self._lock, self._users = threading.Lock(), 0
-
-    def __enter__(self) -> None:
-        with self._lock:
-            if self._users == 0:
-                self._limits = threadpool_limits(1)
-            self._users += 1
-
-    def __exit__(self, *_: object) -> None:
-        with self._lock:
-            self._users -= 1
-            if self._users == 0:
-                self._limits.restore_original_limits()
-
-
-one_thread = _OneThread()
 
 
 def _simulate_there(parcel: bytes, run: str, digest: str, start: int, stop: int) -> Tally:

@@ -5,17 +5,20 @@ At each query x, the fit is the intercept of the polynomial in (x_i - x) / h tha
     sum_i K_i (y_i - polynomial_i)^2  +  ridge * (sum_i K_i) * (sum of its other coefficients squared).
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import product
+from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from kreg_sim.arrays import Bools, Floats, Ints, packed
+from kreg_sim.cores import in_threads, spare_cores
 from kreg_sim.errors import InputError
-from kreg_sim.smoothing import dense, routes
-from kreg_sim.smoothing.kernels import GaussianKernel, Kernel
+from kreg_sim.smoothing import dense, routes, tiles
+from kreg_sim.smoothing.kernels import GaussianKernel, Kernel, OwnKernel
 from kreg_sim.smoothing.monomials import monomials, products, term_count
 from kreg_sim.smoothing.normal_equations import solve_normal_equations
 from kreg_sim.smoothing.smoothed import Samples, Smoothed
@@ -27,6 +30,7 @@ MAX_TERMS = 500
 SMALLEST_BANDWIDTH, LARGEST_BANDWIDTH = 1e-100, 1e100
 _SUMS_AT_ONCE = 2**22
 _WINDOWS_AT_ONCE = 2**17
+T = TypeVar("T")
 
 
 def check_bandwidths(bandwidths: ArrayLike, name: str = "bandwidth") -> Floats:
@@ -55,45 +59,74 @@ class LocalPolynomial:
         queries: Floats,
         bandwidths: ArrayLike,
         *,
-        leave_out: bool = False,
+        leave_out: bool | Ints = False,
         engine: Engine | None = None,
     ) -> Smoothed:
         """Fit every set at queries (queries, p) with every bandwidth.
 
         With `leave_out`, the queries are the observations themselves, and each is left out of its own fit.
+        It may be their rows, if they are only some of them.
         Results are exact to 1e-9 of the largest response, so centre a response that has a large offset.
         """
         h = check_bandwidths(bandwidths)
         ascending = np.argsort(h, kind="stable")
         request, variance_columns = self._request(samples, queries, h[ascending], leave_out)
-        sets, _, count = request.shape
-        # On a line the queries share the work, and in more dimensions the bandwidths do.
-        room = max(1, _SUMS_AT_ONCE // (sets * len(request.rows)))
-        if not isinstance(self.kernel, GaussianKernel):
-            room = min(room, _WINDOWS_AT_ONCE)
-        h_step = min(len(h), max(1, room // count) if request.p == 1 else room)
-        q_step = max(1, room // h_step)
         responses = samples.responses.shape[1]
-        if h_step == len(h) and q_step >= count:
-            lines, degenerate = self._fit(request, responses, variance_columns, engine)
-        else:
-            lines = np.empty((responses + len(variance_columns) + 1, *request.shape))
-            degenerate = np.empty(request.shape, bool)
-            for k, q in product(range(0, len(h), h_step), range(0, count, q_step)):
-                some_h, some_q = slice(k, k + h_step), slice(q, q + q_step)
-                piece = replace(
-                    request,
-                    queries=request.queries[some_q],
-                    bandwidths=request.bandwidths[some_h],
-                    left_out=None if request.left_out is None else request.left_out[some_q],
-                )
-                lines[..., some_h, some_q], degenerate[:, some_h, some_q] = self._fit(
-                    piece, responses, variance_columns, engine
-                )
+        fit = partial(self._fit_in_pieces, responses=responses, variance_columns=variance_columns, engine=engine)
+        lines, degenerate = self._tile_by_tile(request, fit) if tiles.is_large(request) else fit(request)
         if (np.diff(ascending) < 0).any():
             given = np.argsort(ascending)
             lines, degenerate = lines[:, :, given], degenerate[:, given]
         return Smoothed(lines[:responses], lines[responses:-1], degenerate, lines[-1])
+
+    def _fit_in_pieces(
+        self, request: Request, responses: int, variance_columns: list[int], engine: Engine | None
+    ) -> tuple[Floats, Bools]:
+        """As `_fit`, in bounded memory. On a line the queries share the work, and otherwise the bandwidths do."""
+        sets, bandwidths, count = request.shape
+        room = max(1, _SUMS_AT_ONCE // (sets * len(request.rows)))
+        if not isinstance(self.kernel, GaussianKernel):
+            room = min(room, _WINDOWS_AT_ONCE)
+        h_step = min(bandwidths, max(1, room // count) if request.p == 1 else room)
+        q_step = max(1, room // h_step)
+        if h_step == bandwidths and q_step >= count:
+            return self._fit(request, responses, variance_columns, engine)
+        lines = np.empty((responses + len(variance_columns) + 1, *request.shape))
+        degenerate = np.empty(request.shape, bool)
+
+        def fill(corner: tuple[int, int]) -> None:
+            some_h, some_q = slice(corner[0], corner[0] + h_step), slice(corner[1], corner[1] + q_step)
+            piece = replace(
+                request,
+                queries=request.queries[some_q],
+                bandwidths=request.bandwidths[some_h],
+                left_out=None if request.left_out is None else request.left_out[some_q],
+            )
+            found = self._fit(piece, responses, variance_columns, engine)
+            lines[..., some_h, some_q], degenerate[:, some_h, some_q] = found
+
+        self._share_out(fill, product(range(0, bandwidths, h_step), range(0, count, q_step)))
+        return lines, degenerate
+
+    def _tile_by_tile(self, request: Request, fit: Callable[[Request], tuple[Floats, Bools]]) -> tuple[Floats, Bools]:
+        def of_tile(tile: tuple[Ints, Ints]) -> tuple[Ints, Floats, Bools]:
+            some, near = tile
+            x, columns = request.x, request.columns
+            if len(near) < request.n:
+                x, columns = x.take(near, axis=2), columns.take(near, axis=2)
+            left_out = None if request.left_out is None else np.searchsorted(near, request.left_out[some])
+            return some, *fit(replace(request, x=x, columns=columns, queries=request.queries[some], left_out=left_out))
+
+        places, lines, degenerate = (
+            np.concatenate(parts, axis=-1)
+            for parts in zip(*self._share_out(of_tile, tiles.tiles(request)), strict=True)
+        )
+        back = np.argsort(places)
+        return lines.take(back, axis=-1), degenerate.take(back, axis=-1)
+
+    def _share_out(self, function: Callable[[Any], T], parts: Iterable[Any]) -> list[T]:
+        """Among the cores, unless the kernel is a user's, which may not be safe in threads."""
+        return in_threads(function, parts, 1 if isinstance(self.kernel, OwnKernel) else spare_cores())
 
     def weights(
         self,
@@ -143,7 +176,9 @@ class LocalPolynomial:
         if (terms := term_count(p, self.degree)) > MAX_TERMS:
             raise InputError(f"degree {self.degree} at p={p} has {terms} terms; the limit is {MAX_TERMS}")
 
-    def _request(self, samples: Samples, queries: Floats, h: Floats, leave_out: bool) -> tuple[Request, list[int]]:
+    def _request(
+        self, samples: Samples, queries: Floats, h: Floats, leave_out: bool | Ints
+    ) -> tuple[Request, list[int]]:
         """The sums that the normal equations need, and the columns that hold the variances."""
         sets, n, p = samples.x.shape
         self._check_size(p)
@@ -163,7 +198,8 @@ class LocalPolynomial:
             (full, *[self.degree] * responses, *[-1] * extra),
             (full if shared else -1, *[-1] * responses, *[full] * extra),
         )
-        x, left_out = packed(samples.x.swapaxes(1, 2)), np.arange(n) if leave_out else None
+        x = packed(samples.x.swapaxes(1, 2))
+        left_out = leave_out if isinstance(leave_out, np.ndarray) else np.arange(n) if leave_out else None
         request = Request(self.kernel, x, columns, packed(queries), h, degrees, left_out)
         return request, [0] if shared else list(range(1 + responses, columns.shape[1]))
 

@@ -1,5 +1,7 @@
 """The one rule that picks how a local polynomial is computed. Every route gives the same fits.
 
+A large job in several dimensions is first cut into `tiles`. Then:
+
 1. `dense`, the whole matrix of weights, if it is accurate here and cheaper than the sums.
 2. Otherwise the sums, from the first of these engines that serves the kernel and the job:
    - `direct`, if there are very many sums for each query;
@@ -121,9 +123,11 @@ def _shells_cost(request: Request, degree: int) -> float:
         powers, shell_count = whole_lanes(2 * len(request.kernel.coefficients) - 1), bandwidths
     else:
         share_inside = 1.0
-        powers, shell_count = (8, 90) if isinstance(request.kernel, GaussianKernel) else (12, 120)
+        powers, shell_count = 12, 120
+        if isinstance(request.kernel, GaussianKernel):
+            powers, shell_count = (12, 27) if shells.has_few_points(request) else (8, 90)
     distance = 1 + request.p / 4
-    scattering = 4 + sums * (0.3 * powers + (degree > 0))
+    scattering = 4 + sums * (0.2 * powers + 0.55 if degree else 0.3 * powers)
     combining = sets * queries * shell_count * powers * sums * (0.5 + bandwidths / 5)
     return _SHELLS_SET_UP + _pairs(request) * (distance + share_inside * scattering) + combining
 

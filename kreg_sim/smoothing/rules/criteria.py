@@ -6,6 +6,8 @@ gcv     mean (y_i - fit_i)^2 / (1 - df / n)^2                       df = the tra
 aicc    log mean (y_i - fit_i)^2 + (1 + df / n) / (1 - (df + 2) / n)
 """
 
+from dataclasses import replace
+
 import numpy as np
 
 from kreg_sim.arrays import Floats, Ints
@@ -18,7 +20,7 @@ from kreg_sim.smoothing.rules.plugin import plugin_bandwidth
 from kreg_sim.smoothing.rules.search import Choice, best_position, minimise
 from kreg_sim.smoothing.smoothed import Samples
 
-_FITS_AT_ONCE = 2**20
+_FITS_AT_ONCE, _ROUGH_ROWS = 2**20, 1000
 _PLACES, _MOST_VARIANCE = 500, 2.0
 # A new observation falls further beyond the ends than this many mean gaps about once in a thousand samples.
 _GAPS_BEYOND = 7
@@ -96,7 +98,10 @@ def _out_of_fold(folds: int, smoother: LocalPolynomial, x: Floats, y: Floats, h:
 
 def centred_and_sorted(rule: str, x: Floats, y: Floats, mass: Floats | None) -> tuple[Floats, Floats, Floats | None]:
     """Sorted rows make folds and blocks independent of the order of the data, and bring ties together."""
-    order = np.argsort(x[:, 0]) if x.shape[1] == 1 and rule in ("cv", "gcv", "aicc") else np.lexsort((y, *x.T))
+    order = np.argsort(x[:, -1])
+    has_ties = not np.diff(x[order, -1]).all()
+    if has_ties and not (x.shape[1] == 1 and rule in ("cv", "gcv", "aicc")):
+        order = np.lexsort((y, *x.T))
     return x[order], y[order] - np.average(y, weights=mass), None if mass is None else mass[order]
 
 
@@ -106,8 +111,33 @@ def choose_bandwidth(rule: str, smoother: LocalPolynomial, x: Floats, y: Floats,
         return plugin_bandwidth(smoother, x, y, mass)
     floor = 1e-12 if rule == "aicc" else rounding_floor(y)
     least = least_safe_bandwidth(smoother, x, mass)
-    return minimise(
-        lambda h: np.where(h < least, np.inf, scores(rule, smoother, x, y, h, mass)), smoother.kernel, x, floor
+
+    def criterion(h: Floats) -> Floats:
+        return np.where(h < least, np.inf, scores(rule, smoother, x, y, h, mass))
+
+    def rough(h: Floats) -> Floats:
+        """Leaving one out, at some of the rows. Every rule has its minimum near this one's."""
+        rows = np.arange(0, len(x), len(x) // _ROUGH_ROWS)
+        fits = smoother.smooth(Samples.single(x, y, mass), x[rows], h, leave_out=rows).fit[0, 0]
+        return np.where(h < least, np.inf, np.average((y[rows] - fits) ** 2, 1, None if mass is None else mass[rows]))
+
+    is_slow = x.shape[1] > 1 and len(x) > 4 * _ROUGH_ROWS
+    return minimise(criterion, smoother.kernel, x, floor, rough if is_slow else None)
+
+
+def with_its_own_score(
+    choice: Choice, rule: str, smoother: LocalPolynomial, x: Floats, y: Floats, mass: Floats | None
+) -> Choice:
+    """A search may end between the bandwidths that it scored. This adds that point to its curve."""
+    if not len(choice.tried) or choice.value in choice.tried:
+        return choice
+    x, y, mass = centred_and_sorted(rule, x, y, mass)
+    place, (score,) = (
+        np.searchsorted(choice.tried, choice.value),
+        scores(rule, smoother, x, y, np.array([choice.value]), mass),
+    )
+    return replace(
+        choice, tried=np.insert(choice.tried, place, choice.value), scores=np.insert(choice.scores, place, score)
     )
 
 

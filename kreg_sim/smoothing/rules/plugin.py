@@ -5,13 +5,13 @@ Blockwise quartics give pilot bandwidths for those two estimates. The pilots use
 """
 
 import numpy as np
-from numpy.polynomial import Polynomial
 
 from kreg_sim.arrays import Floats
 from kreg_sim.errors import InputError
 from kreg_sim.smoothing.kernel_constants import kernel_constants
 from kreg_sim.smoothing.kernels import KERNELS
 from kreg_sim.smoothing.local_polynomial import LocalPolynomial
+from kreg_sim.smoothing.monomials import term_values
 from kreg_sim.smoothing.rules.binning import bin_column
 from kreg_sim.smoothing.rules.search import Choice
 from kreg_sim.smoothing.smoothed import Samples
@@ -39,7 +39,7 @@ def plugin_obstacle(smoother: LocalPolynomial, n: int, p: int) -> str | None:
 def plugin_bandwidth(smoother: LocalPolynomial, sorted_x: Floats, y: Floats, mass: Floats | None) -> Choice:
     trim = int(_TRIMMED * len(y))
     x, y = sorted_x[trim : len(y) - trim, 0], y[trim : len(y) - trim]
-    if obstacle := plugin_obstacle(smoother, len(np.unique(x)), sorted_x.shape[1]):
+    if obstacle := plugin_obstacle(smoother, 1 + int(np.count_nonzero(np.diff(x))), sorted_x.shape[1]):
         raise InputError(obstacle)
     if mass is not None and np.ptp(mass) > 0:
         raise InputError("the plugin rule does not take sample weights; use bandwidth='cv'")
@@ -82,10 +82,21 @@ def _blockwise_quartics(x: Floats, y: Floats) -> tuple[float, float]:
             break
         rss = theta24 = 0.0
         for part, response in blocks:
-            quartic, _ = Polynomial.fit(part, response, 4, full=True)
-            rss += np.sum((response - quartic(part)) ** 2)
-            theta24 += float(quartic.deriv(2)(part) @ quartic.deriv(4)(part)) / n
+            squares, products = _quartic(part, response)
+            rss, theta24 = rss + squares, theta24 + products / n
         trials.append((count, rss, theta24))
     finest = trials[-1][1] / (n - 5 * len(trials))
     count, rss, theta24 = min(trials, key=lambda trial: trial[1] + 10 * trial[0] * finest)
     return rss / (n - 5 * count), theta24
+
+
+def _quartic(sorted_x: Floats, y: Floats) -> tuple[float, float]:
+    """Of the least-squares quartic: the residual sum of squares, and the sum of r'' r'''' over x."""
+    half_width = (sorted_x[-1] - sorted_x[0]) / 2
+    powers = term_values(((sorted_x - sorted_x[0]) / half_width - 1)[None], 4)
+    gram = powers @ powers.T
+    # The normal equations are quick, but lose their precision if x is bunched.
+    is_spread = np.linalg.cond(gram) < 1e6
+    c = np.linalg.solve(gram, powers @ y) if is_spread else np.linalg.lstsq(powers.T, y)[0]
+    residuals, second_derivatives = y - c @ powers, gram[0, :3] @ (c[2:] * [2, 6, 12])
+    return float(residuals @ residuals), float(second_derivatives * 24 * c[4] / half_width**6)

@@ -18,12 +18,13 @@ class Features:
 @cache
 def features(p: int, degrees: tuple[tuple[int, ...], ...]) -> Features:
     terms = monomials(p, max(map(max, degrees)))
-    recipe: list[tuple[int, int, int]] = []
+    recipe: list[tuple[int, int, int, int]] = []
     starts = []
     for column, degree in enumerate(map(max, *degrees)):
         starts.append(start := len(recipe))
-        for term in range(term_count(p, degree)):
-            recipe.append((column, start + terms.parent[term] if term else -1, terms.axis[term]))
+        count = term_count(p, degree)
+        for term in range(count):
+            recipe.append((column, start + terms.parent[term] if term else -1, terms.axis[term], start + count))
     spans: list[tuple[int, slice, slice]] = []
     row = 0
     for squared, by_column in enumerate(degrees):

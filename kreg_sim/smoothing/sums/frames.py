@@ -15,7 +15,7 @@ from kreg_sim.arrays import Floats, Ints
 from kreg_sim.compiled import compiled
 from kreg_sim.smoothing.sums.request import EPSILON, runs_within_ratio, whole_lanes
 
-_WINDOWS_WORTH_KEEPING = 2**13
+_WINDOWS_WORTH_KEEPING = 2**15
 
 
 @dataclass(frozen=True)
@@ -51,7 +51,7 @@ def frames_for(
     return make(queries.tobytes(), tuple(h), tuple(units), tuple(shape), radius, diameter, n, degree, kinds)
 
 
-@lru_cache(maxsize=16)
+@lru_cache(maxsize=4)
 def _frames(
     query_bytes: bytes, bandwidths: tuple[float, ...], term_units: tuple[float, ...], shape: tuple[float, ...],
     radius: float, diameter: float, n: int, degree: int, kinds: int,

@@ -38,7 +38,7 @@ def _fill_transformed(request: Request, k: int, sums: Sums) -> None:
             if max(degrees) >= 0:
                 # K^2 is the Gaussian of deviation h / sqrt(2).
                 deviation = request.bandwidths[k] / math.sqrt(1 + squared)
-                transform = GaussTransform(x[0], request.queries[:, 0], deviation)
+                transform = GaussTransform(x[0], request.queries[:, 0], deviation, *np.ravel(request.corners))
                 for column, top in zip(columns, degrees, strict=True):
                     if top >= 0:
                         scales = (deviation / request.units[k]) ** np.arange(top + 1)[:, None]

@@ -1,9 +1,11 @@
 """Compiled steps that look at the data from one query."""
 
+from typing import Any
+
 import numpy as np
 
 from kreg_sim.arrays import Floats, Ints
-from kreg_sim.compiled import LANES, compiled, item, lesser, load, smallest, splat, store, subroutine
+from kreg_sim.compiled import LANES, compiled, inlined, item, lanes, lesser, load, smallest, splat, store, subroutine
 
 
 @compiled
@@ -56,20 +58,27 @@ def fill_features(
 ) -> None:
     """out[f] = column * term((x - query) / unit) at `points`. `offsets` is scratch space with p rows.
 
-    recipe[f] is (column, -1, 0) for a bare column, or (column, earlier feature, axis) for a product.
+    recipe[f] is (column, -1, 0, end) for a bare column, or (column, earlier feature, axis, end) for a product.
+    The column's features stop at `end`.
     """
-    count, n, width = len(points), x.shape[1], out.shape[1]
-    if len(recipe) > 1 and recipe[1, 1] >= 0:
-        for axis in range(len(x)):
-            centre, line = query[axis], offsets[axis]
-            for i in range(count):
-                line[i] = (item(x, axis * n + points[i]) - centre) * (1 / unit)
+    count, n, width, p = len(points), x.shape[1], out.shape[1], len(x)
+    inverse = splat(1 / unit)
+    for i in range(0, count, LANES):
+        # Past the end, the last point stands in.
+        a, b = item(points, i), item(points, min(i + 1, count - 1))
+        c, d = item(points, min(i + 2, count - 1)), item(points, min(i + 3, count - 1))
+        for axis in range(p):
+            store(offsets, axis * width + i, (_picked(x, axis * n, a, b, c, d) - splat(item(query, axis))) * inverse)
+        feature = 0
+        while feature < len(recipe):
+            store(out, feature * width + i, _picked(columns, item(recipe, 4 * feature) * n, a, b, c, d))
+            feature = item(recipe, 4 * feature + 3)
     for feature in range(len(recipe)):
-        column, parent, axis = recipe[feature, 0], recipe[feature, 1], recipe[feature, 2]
-        if parent < 0:
-            line = out[feature]
-            for i in range(count):
-                line[i] = item(columns, column * n + points[i])
-        else:
-            for i in range(0, count, LANES):
-                store(out, feature * width + i, load(out, parent * width + i) * load(offsets, axis * width + i))
+        parent, axis = recipe[feature, 1], recipe[feature, 2]
+        for i in range(0, count if parent >= 0 else 0, LANES):
+            store(out, feature * width + i, load(out, parent * width + i) * load(offsets, axis * width + i))
+
+
+@inlined
+def _picked(rows: Floats, start: int, a: int, b: int, c: int, d: int) -> Any:
+    return lanes(item(rows, start + a), item(rows, start + b), item(rows, start + c), item(rows, start + d))

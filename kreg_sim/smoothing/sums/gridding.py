@@ -11,7 +11,7 @@ import math
 import numpy as np
 
 from kreg_sim.arrays import Floats, Ints
-from kreg_sim.compiled import LANES, compiled, item, lanes, load, splat, store, subroutine, total
+from kreg_sim.compiled import LANES, compiled, lanes, load, splat, store, subroutine, total
 from kreg_sim.smoothing.sums.request import Request, Sums
 
 _SPREAD = 2.0  # a, in grid steps
@@ -123,18 +123,47 @@ def _spread_and_gather(
                                 value -= splat((term - 1) * scatter) * load(weights, tap - 2 * plane)
                             store(weights, tap, value)
                             z += splat(4.0)
-                for index in range(sets):
-                    for row in range(len(rows)):
-                        if rows[row, 0] == kinds[job]:
-                            out = table[row, (index * len(units) + positions[job]) * len(q) :]
-                            base = (index * column_count + rows[row, 1]) * length
-                            for j in range(size):
-                                at, node = rows[row, 2] * plane + j * taps, base + firsts[j]
-                                even = odd = splat(0.0)
-                                for tap in range(0, taps, 2 * LANES):
-                                    even += load(weights, at + tap) * load(grid, node + tap)
-                                    odd += load(weights, at + tap + LANES) * load(grid, node + tap + LANES)
-                                out[np.uint64(item(order, tile + j))] = total(even + odd)
+                for row in range(len(rows)):
+                    if rows[row, 0] == kinds[job]:
+                        outs = table[row, positions[job] * len(q) :]
+                        _gather(
+                            weights, rows[row, 2] * plane, taps, firsts[:size], grid, rows[row, 1] * length,
+                            order[tile:], outs, len(units) * len(q),
+                        )  # fmt: skip
+
+
+@subroutine
+def _gather(
+    weights: Floats,
+    start: int,
+    taps: int,
+    firsts: Ints,
+    grid: Floats,
+    base: int,
+    targets: Ints,
+    out: Floats,
+    stride: int,
+) -> None:
+    """One column of every set's grid, at some queries. Four sets share each load of the weights."""
+    sets, step = len(grid), grid.shape[1] * grid.shape[2]
+    for index in range(0, sets - sets % 4, 4):
+        for j in range(len(firsts)):
+            at, node = start + j * taps, base + index * step + firsts[j]
+            a = b = c = d = splat(0.0)
+            for tap in range(0, taps, LANES):
+                weight, here = load(weights, at + tap), node + tap
+                a, b = a + weight * load(grid, here), b + weight * load(grid, here + step)
+                c, d = c + weight * load(grid, here + 2 * step), d + weight * load(grid, here + 3 * step)
+            to = index * stride + targets[j]
+            for sums in (a, b, c, d):
+                out[np.uint64(to)] = total(sums)
+                to += stride
+    for index in range(sets - sets % 4, sets):
+        for j in range(len(firsts)):
+            at, node, a = start + j * taps, base + index * step + firsts[j], splat(0.0)
+            for tap in range(0, taps, LANES):
+                a += load(weights, at + tap) * load(grid, node + tap)
+            out[np.uint64(index * stride + targets[j])] = total(a)
 
 
 @subroutine

@@ -62,11 +62,15 @@ class Request:
         return monomials(self.p, self.degree).degree[self.rows[:, 2]]
 
     @cached_property
+    def corners(self) -> tuple[Floats, Floats]:
+        """Of the box that holds the data and the queries."""
+        low = np.minimum(self.x.min(axis=(0, 2)), self.queries.min(axis=0))
+        return low, np.maximum(self.x.max(axis=(0, 2)), self.queries.max(axis=0))
+
+    @cached_property
     def diameter(self) -> float:
         """No observation is farther from a query than this. It is rounded up, so that replicates share it."""
-        low = np.minimum(self.x.min(axis=(0, 2)), self.queries.min(axis=0))
-        high = np.maximum(self.x.max(axis=(0, 2)), self.queries.max(axis=0))
-        exact = float(np.linalg.norm(high - low))
+        exact = math.dist(*self.corners)
         return exact and 2 ** (math.ceil(8 * math.log2(exact)) / 8)
 
     @cached_property

@@ -10,12 +10,14 @@ from functools import cache
 
 import numpy as np
 from numpy.polynomial import hermite_e
+from scipy.special import comb
 
 from kreg_sim.arrays import Floats, packed
-from kreg_sim.compiled import LANES, compiled, lanes, load, splat, store, total
+from kreg_sim.compiled import LANES, compiled, inlined, lanes, load, splat, store, total
 
 _ORDER = 20
 _REACH = 9  # cells
+_PARTS, _ORDER_IN_A_PART = 16, 8
 
 
 def pays(length: float, observations: int, queries: int) -> bool:
@@ -39,34 +41,63 @@ def _translations(top: int) -> Floats:
     return (np.stack(blocks, axis=2) / (factorials[:, None, None] * factorials)).reshape(len(offsets) * _ORDER, -1)
 
 
-class GaussTransform:
-    """Sums over x of column * u^k exp(-u^2 / 2), with u = (x - place) / h, at each place."""
+@cache
+def _from_parts() -> Floats:
+    """[part and its power j, power k]: the terms of (centre + s / parts)^k, by the binomial theorem."""
+    centres = (np.arange(_PARTS) + 0.5) / _PARTS - 0.5
+    j, k = np.arange(_ORDER_IN_A_PART)[:, None], np.arange(_ORDER)
+    terms = comb(k, j) * centres[:, None, None] ** np.maximum(k - j, 0) / float(_PARTS) ** j
+    return terms.reshape(-1, _ORDER)
 
-    def __init__(self, x: Floats, places: Floats, h: float) -> None:
-        low, high = min(x.min(), places.min()), max(x.max(), places.max())
+
+class GaussTransform:
+    """Sums over x of column * u^k exp(-u^2 / 2), with u = (x - place) / h, at each place. x and the places all lie
+    between `low` and `high`."""
+
+    def __init__(self, x: Floats, places: Floats, h: float, low: float, high: float) -> None:
         # With a cell centred on the data, data much narrower than h keep their precision.
-        middle = (low + high) / 2
-        self.x, self.places = packed((x - middle) / h), packed((places - middle) / h)
-        self.half = int(max(high - middle, middle - low) / h + 0.5)
+        self.x, self.h, self.middle = packed(x), h, (low + high) / 2
+        self.places = packed((places - self.middle) / h)
+        self.half = int(max(high - self.middle, self.middle - low) / h + 0.5 + 1e-9)
 
     def sums(self, column: Floats, top: int) -> Floats:
         """(top + 1, places), for k = 0 to top."""
         cells, reach = 2 * self.half + 1, min(_REACH, 2 * self.half)
-        moments = np.zeros((cells + 2 * reach, _ORDER))
-        _add_powers(self.x, packed(column), moments)
+        moments = self._moments(packed(column), cells + 2 * reach)
         around = np.ndarray((cells, (2 * reach + 1) * _ORDER), float, moments, 0, moments.strides)
-        return _evaluate(
-            self.places, around.copy() @ _translations(top)[(_REACH - reach) * _ORDER :][: around.shape[1]]
-        )
+        translations = _translations(top)[(_REACH - reach) * _ORDER :][: around.shape[1]]
+        return _evaluate(self.places, around.copy() @ translations)
+
+    def _moments(self, column: Floats, cells: int) -> Floats:
+        """Where cells are crowded, each is cut into parts, in which far fewer powers are needed."""
+        if self.half == 0 or len(self.x) < 20 * _PARTS * cells:
+            moments = np.zeros((cells, _ORDER))
+            _add_powers(self.x, self.middle, 1 / self.h, 0.0, column, moments)
+            return moments
+        of_parts = np.zeros((cells * _PARTS, _ORDER_IN_A_PART))
+        _add_powers(self.x, self.middle, _PARTS / self.h, -0.5, column, of_parts)
+        return of_parts.reshape(cells, -1) @ _from_parts()
 
 
 @compiled
-def _add_powers(positions: Floats, column: Floats, moments: Floats) -> None:
-    for i in range(len(positions)):
-        cell = np.rint(positions[i])
-        s = positions[i] - cell
-        powers, at = lanes(1.0, s, s * s, s * s * s) * splat(column[i]), (int(cell) + len(moments) // 2) * _ORDER
-        for block in range(0, _ORDER, LANES):
+def _add_powers(x: Floats, middle: float, density: float, shift: float, column: Floats, moments: Floats) -> None:
+    """The middle row of `moments` is for the cell where (x - middle) * density + shift is about zero."""
+    if moments.shape[1] == _ORDER:  # With the order known, the compiler unrolls the inner loop.
+        _add_powers_up_to(_ORDER, x, middle, density, shift, column, moments)
+    else:
+        _add_powers_up_to(_ORDER_IN_A_PART, x, middle, density, shift, column, moments)
+
+
+@inlined
+def _add_powers_up_to(
+    order: int, x: Floats, middle: float, density: float, shift: float, column: Floats, moments: Floats
+) -> None:
+    for i in range(len(x)):
+        position = (x[i] - middle) * density + shift
+        cell = np.rint(position)
+        s, at = position - cell, (int(cell) + len(moments) // 2) * order
+        powers = lanes(1.0, s, s * s, s * s * s) * splat(column[i])
+        for block in range(0, order, LANES):
             store(moments, at + block, load(moments, at + block) + powers)
             powers *= splat((s * s) ** 2)
 
