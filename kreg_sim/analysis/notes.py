@@ -28,6 +28,10 @@ def cell_name(cell: Cell, keys: set[str]) -> str:
     return describe({key: value for key, value in cell.labels().items() if key in keys}) or f"truth={cell.truth.name}"
 
 
+def _cells(count: int) -> str:
+    return "1 cell" if count == 1 else f"{count:,} cells"
+
+
 def _takers(key: str) -> str:
     def takes_it(kind: Any) -> bool:
         if key == "interval":
@@ -81,10 +85,8 @@ def warnings(
 
     def note(flags: Bools | pd.Series, what: str) -> None:
         if len(rows := np.flatnonzero(flags)):
-            count = "1 cell" if len(rows) == 1 else f"{len(rows):,} cells"
-            notes.append(
-                f"{what} ({count}{':' if len(rows) == 1 else ', such as'} {cell_name(study.cells[rows[0]], keys)})."
-            )
+            joint = ":" if len(rows) == 1 else ", such as"
+            notes.append(f"{what} ({_cells(len(rows))}{joint} {cell_name(study.cells[rows[0]], keys)}).")
 
     if len(failures):
         first = failures.iloc[0]
@@ -94,7 +96,7 @@ def warnings(
             f"failures.csv lists all {len(failures):,}",
         )
     for reason, count in Counter(reason for _, reason in study.skipped).most_common(5):
-        notes.append(f"Not run: {reason} ({count:,} cell{'s' * (count > 1)}; see skipped.csv).")
+        notes.append(f"Not run: {reason} ({_cells(count)}; see skipped.csv).")
     if study.precision:
         note(
             ~summary["precise"] & (summary["failures"] == 0),

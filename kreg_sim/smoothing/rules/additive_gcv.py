@@ -188,16 +188,24 @@ class _Search:
 
     def _trial(self, column: _Column, partial: _Partial, degree: int, bandwidths: Floats) -> _Trial:
         bins, n, (means, within) = column.bins, len(self.residual), partial
-        smoothed = column_smoother(self.kernel, degree).smooth(bins.samples(means), bins.centres, bandwidths)
-        assert smoothed.leverage is not None
-        fits, df = smoothed.fit[0, 0], smoothed.leverage[0] @ bins.mass - 1
-        leverages = smoothed.leverage[0] * bins.mass / column.counts
+        fits, per_mass = self._smooth(column, means, degree, bandwidths)
+        df, leverages = per_mass @ bins.mass - 1, per_mass * bins.mass / column.counts
         errors = _left_out_errors(bins.centres[:, 0], means, within, fits, leverages) @ bins.mass / bins.mass.sum()
         # Leaving out has paid for this column's degrees of freedom; the factor of gcv pays for the rest.
         charges = df + _CAUTION * np.log(np.maximum(df, 1))
         others = sum(other.charge for other in self.columns) - column.charge
         scores = gcv_score(errors * (1 - (1 + df) / n) ** 2, 1 + others + charges, n)
         return _Trial(degree, bandwidths, scores, fits, charges)
+
+    def _smooth(self, column: _Column, means: Floats, degree: int, bandwidths: Floats) -> tuple[Floats, Floats]:
+        """(bandwidths, bins): the fits, and each bin's weight on itself per unit of its mass."""
+        bins = column.bins
+        if bandwidths[0] == _LEFT_OUT * column.length:
+            per_mass = np.full((1, len(means)), 1 / bins.mass.sum())
+            return per_mass * (means @ bins.mass), per_mass
+        smoothed = column_smoother(self.kernel, degree).smooth(bins.samples(means), bins.centres, bandwidths)
+        assert smoothed.leverage is not None
+        return smoothed.fit[0, 0], smoothed.leverage[0]
 
     def _take_best(self, column: _Column, trials: list[_Trial]) -> None:
         trial = trials[::-1][best_position(np.array([trial.scores.min() for trial in trials[::-1]]), self.floor)]
