@@ -7,7 +7,7 @@ from kreg_sim.smoothing.kernels import KERNELS
 from kreg_sim.smoothing.local_polynomial import LocalPolynomial
 from kreg_sim.smoothing.neighbours import Neighbours
 from kreg_sim.smoothing.rules import RULES
-from kreg_sim.smoothing.rules.criteria import choose_bandwidth, choose_k, scores
+from kreg_sim.smoothing.rules.criteria import choose_bandwidth, choose_k, scores, with_its_own_score
 
 NW = LocalPolynomial(KERNELS["gaussian"])
 
@@ -22,11 +22,13 @@ def test_choices_match_r(peer_fits):
     peer = peer_fits["one_dimension"]
     x, y = np.array(peer["x"])[:, None], np.array(peer["y"])
     for case in peer["selected"]:
-        choice = choose_bandwidth(case["rule"], LocalPolynomial(KERNELS[case["kernel"]], case["degree"]), x, y)
+        smoother = LocalPolynomial(KERNELS[case["kernel"]], case["degree"])
+        choice = choose_bandwidth(case["rule"], smoother, x, y)
         assert choice.value == pytest.approx(case["bandwidth"], rel=0.05 if case["rule"] == "plugin" else 0.005)
         assert choice.limit is None
         if "criterion" in case:
-            assert choice.scores.min() == pytest.approx(case["criterion"], rel=1e-5)
+            curve = with_its_own_score(choice, case["rule"], smoother, x, y, None)
+            assert curve.scores.min() == pytest.approx(case["criterion"], rel=1e-5)
 
 
 def test_criteria_follow_their_formulas():
@@ -74,7 +76,8 @@ def test_search_is_as_good_as_a_dense_grid(kernel, p, seed):
     x, y = wave(120, p, seed)
     smoother = LocalPolynomial(KERNELS[kernel])
     dense = scores("cv", smoother, x, y, np.geomspace(0.005, 5, 600))
-    assert choose_bandwidth("cv", smoother, x, y).scores.min() <= dense.min() * 1.001
+    chosen = choose_bandwidth("cv", smoother, x, y).value
+    assert scores("cv", smoother, x, y, np.array([chosen]))[0] <= dense.min() * 1.001
 
 
 def test_cv_picks_the_k_with_the_least_refitted_error():

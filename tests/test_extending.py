@@ -162,9 +162,7 @@ def test_all_of_them_run_on_workers_extend_and_load_without_their_code(cli):
     ]
     assert cli(*words, "replicates=4", "--out", "a", "figures=false")[0] == 0
     status, out, _ = cli(*words, "replicates=6", "jobs=2", "--out", "a")
-    assert (
-        status == 0 and "Cosines" in out and {"too_high", "estimator.Cosines.penalty"} <= set(pd.read_csv("a/best.csv"))
-    )
+    assert status == 0 and "Cosines" in out and {"too_high", PENALTY} <= set(pd.read_csv("a/best.csv"))
     fresh, saved = kreg_sim.run("a/config.yaml"), Path("a/rates.csv").read_bytes()
     Path("parts.py").unlink()
     loaded = kreg_sim.load("a")

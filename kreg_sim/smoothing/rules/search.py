@@ -174,7 +174,8 @@ def _between_the_points(search: _Search) -> Choice:
     choice, best = choice_at(search.tried, search.scores, search.best), search.best
     if not search.is_bracketed or not np.isfinite(search.scores[best + 1]):
         return choice
-    near = [i for i in range(best - 2, best + 3) if 0 <= i < len(search.tried) and np.isfinite(search.scores[i])]
+    last = min(best + 2, len(search.tried) - 1)
+    near = [i for i in range(max(last - 4, 0), last + 1) if np.isfinite(search.scores[i])]
     places = np.log(search.tried[near] / choice.value)
     if places[-1] > 2.5 * np.log(_FINE_RATIO):  # The widest are too far apart, and their fits all alike.
         return choice
