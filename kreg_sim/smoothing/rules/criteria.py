@@ -116,10 +116,14 @@ def choose_bandwidth(rule: str, smoother: LocalPolynomial, x: Floats, y: Floats,
         return np.where(h < least, np.inf, scores(rule, smoother, x, y, h, mass))
 
     def rough(h: Floats) -> Floats:
-        """Leaving one out, at some of the rows. Every rule has its minimum near this one's."""
+        """Leaving one out, at some of the rows: by how much each h is clearly worse than the best. Every rule has its
+        minimum near the widest h that is not."""
         rows = np.arange(0, len(x), len(x) // _ROUGH_ROWS)
         fits = smoother.smooth(Samples.single(x, y, mass), x[rows], h, leave_out=rows).fit[0, 0]
-        return np.where(h < least, np.inf, np.average((y[rows] - fits) ** 2, 1, None if mass is None else mass[rows]))
+        errors = (y[rows] - fits) ** 2 * (1 if mass is None else mass[rows] / mass[rows].mean())
+        excess = errors - errors[np.where(h < least, np.inf, errors.mean(axis=1)).argmin()]
+        clear_excess = np.maximum(excess.mean(axis=1) - excess.std(axis=1) / np.sqrt(len(rows)), 0)
+        return np.where(h < least, np.inf, clear_excess)
 
     is_slow = x.shape[1] > 1 and len(x) > 4 * _ROUGH_ROWS
     return minimise(criterion, smoother.kernel, x, floor, rough if is_slow else None)

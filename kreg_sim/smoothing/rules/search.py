@@ -157,12 +157,12 @@ def _near_its_minimum(criterion: Criterion, rough: _Search) -> _Search:
     """The true criterion about the rough one's minimum, and on from there for as long as it falls. Narrower windows
     cost nothing more in the same pass."""
     grid = rough.tried
-    top = min(rough.best + 2, len(grid) - 1)
+    top = min(rough.best + 1, len(grid) - 1)
     search = _Search(criterion, rough.floor, grid[max(top - 7, 0) : top + 1])
     while True:
         low, high = np.searchsorted(grid, search.tried[[0, -1]])
         if search.best == len(search.tried) - 1 and high < len(grid) - 1:
-            search.also_try(grid[high + 1 : high + 1 + max(3, len(search.tried) - 7)])
+            search.also_try(grid[high + 1 : high + 1 + max(2, len(search.tried) - 8)])
         elif search.best == 0 and low > 0:
             search.also_try(grid[max(low - 6, 0) : low])
         else:
