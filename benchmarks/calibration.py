@@ -1,6 +1,6 @@
 """Whether standard errors and verdicts mean what they say. Each check prints what it measured.
 
-python benchmarks/calibration.py [coverage | least_squares | careless | own_designs | required_n ...]
+python benchmarks/calibration.py [coverage | slopes | least_squares | careless | own_designs | required_n ...]
 
 The true averages come from a plain loop that shares no code with the package.
 """
@@ -96,6 +96,18 @@ def coverage():
         print(line, flush=True)
 
 
+def slopes():
+    """How often the 95% interval of a slope holds that of a very long run."""
+    keys = {"truth": "cone", "at": 0.5, "n": [500, 2000], "kernel": "epanechnikov", "jobs": 1, "exact": False}
+    keys["bandwidth"] = "geomspace(0.03,0.2,7)"
+    chosen = "n == 2000 or quantity.str.startswith('best')"
+    long_run = kreg_sim.run(**keys, replicates=50_000, seed=10**6).rates.query(chosen)
+    runs = (kreg_sim.run(**keys, replicates=100, seed=seed).rates.query(chosen) for seed in range(200))
+    covered = np.mean([long_run["slope"].between(run["slope_low"], run["slope_high"]) for run in runs], axis=0)
+    for row, share in zip(long_run.itertuples(), covered, strict=True):
+        print(f"{row.quantity} against {row.against}: {share:.1%}")
+
+
 def least_squares():
     truths = sorted(set(load_catalog().options["truth"]))
     summary = kreg_sim.run(estimator="linear", truth=truths, p=list(range(1, 11))).summary
@@ -188,6 +200,6 @@ def required_n():
 
 
 if __name__ == "__main__":
-    checks = {check.__name__: check for check in (coverage, least_squares, careless, own_designs, required_n)}
+    checks = {check.__name__: check for check in (coverage, slopes, least_squares, careless, own_designs, required_n)}
     for chosen in sys.argv[1:] or checks:
         checks[chosen]()

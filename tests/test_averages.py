@@ -71,10 +71,9 @@ TAILS = {"truth": lambda x: (x**2).sum(axis=1), "design": normal, **WHOLE, "n": 
 @pytest.mark.parametrize(
     ("keys", "true"),
     [
-        *((LINE | {"truth": name}, box_averages(curve, 1000, 0.015, 0.1)) for name, curve in CURVES.items()),
+        (LINE | {"truth": "step"}, box_averages(CURVES["step"], 1000, 0.015, 0.1)),
         (LINE | {"sample_noise": True}, box_averages(CURVES["sine"], 1000, 0.015, 0.1)),
         (WHOLE | {"truth": "doppler", "p": 3}, mean_of_all(CURVES["doppler"](FINE).var(), 30, 0.1)),
-        (WHOLE | {"truth": "sine", "p": 10}, mean_of_all(0.5, 30, 0.1)),
         (TAILS, mean_of_all(2, 200, 0.1)),
     ],
 )

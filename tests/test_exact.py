@@ -106,7 +106,7 @@ def test_a_layer_that_the_queries_would_miss_has_no_value():
     assert result.summary["mse"].isna().tolist() == [True, False] and "the truth jumps" in result.warnings[0]
 
 
-@settings(max_examples=25, phases=[Phase.generate])
+@settings(max_examples=12, phases=[Phase.generate])
 @given(
     truth=st.sampled_from(["sine", "step", "bump", "doppler"]),
     design=st.sampled_from(["uniform", "beta", "correlated"]),

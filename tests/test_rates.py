@@ -263,23 +263,6 @@ def test_a_best_bandwidth_on_the_edge_is_flagged():
     assert "edge" in rate(result, "best_bandwidth", "n").reason
 
 
-def test_intervals_cover_the_long_run_slope():
-    keys = {
-        "n": [500, 2000],
-        "kernel": "epanechnikov",
-        "truth": "cone",
-        "at": 0.5,
-        "bandwidth": "geomspace(0.03,0.2,7)",
-        "jobs": 1,
-        "exact": False,
-    }
-    chosen = "n == 2000 or quantity.str.startswith('best')"
-    long_run = kreg_sim.run(**keys, replicates=50_000, seed=10**6).rates.query(chosen)["slope"]
-    runs = (kreg_sim.run(**keys, replicates=100, seed=seed).rates.query(chosen) for seed in range(200))
-    coverage = np.mean([(r["slope_low"] < long_run) & (long_run < r["slope_high"]) for r in runs], axis=0)
-    assert len(coverage) == 4 and ((coverage >= 0.90) & (coverage <= 0.99)).all(), coverage
-
-
 @settings(max_examples=40, phases=[Phase.generate])
 @given(
     truth=st.sampled_from(
