@@ -87,5 +87,7 @@ def _range(values: ArrayLike, margin: float) -> list[float]:
 
 
 def _steps(values: Floats, extent: list[float]) -> list[Any]:
+    """From each point to the next, which takes fewer digits than the points do."""
     shares = np.nan_to_num((np.asarray(values) - extent[0]) / (extent[1] - extent[0]), nan=-1.0)
-    return list(np.rint(_STEPS_ACROSS * shares.clip(-1, 2)).astype(int).tolist())
+    places = np.rint(_STEPS_ACROSS * shares.clip(-1, 2)).astype(int)
+    return list(np.diff(places, prepend=0).tolist())

@@ -97,7 +97,7 @@ class FolderStore:
             for prefix in prefixes:
                 arrays |= {f"{prefix}.{name}": array for name, array in getattr(owner, prefix).items()}
         with replacing(self.path_of(block)) as path, path.open("wb") as file:
-            np.savez(file, **arrays)
+            np.savez_compressed(file, **arrays)
 
 
 def decode_failures(text: Floats) -> tuple[Failure, ...]:

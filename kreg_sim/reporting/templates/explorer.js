@@ -10,6 +10,12 @@ const FIT = { stroke: "var(--fit)", "stroke-width": 4 };
 const MEAN = { stroke: "var(--variance)", "stroke-width": 2 };
 const DATA = { stroke: "var(--grey)", opacity: 0.45 };
 
+// Curves come as the steps from each point to the next.
+function addedUp(steps) {
+  let total = 0;
+  return steps.map((step) => (total += step));
+}
+
 function drawFit(condition, step) {
   if (!condition.picture) {
     const svg = document.getElementById("fit-chart");
@@ -19,7 +25,7 @@ function drawFit(condition, step) {
   }
   const { x, y, steps, curves } = condition.picture;
   const [across, up] = [scale(0, steps, BOX.left, BOX.right), scale(0, steps, BOX.bottom, BOX.top)];
-  const placed = ([xs, ys]) => [xs.map(across), (Array.isArray(ys[0]) ? ys[step] : ys).map(up)];
+  const placed = ([xs, ys]) => [addedUp(xs).map(across), addedUp(Array.isArray(ys[0]) ? ys[step] : ys).map(up)];
   const keys = [["truth", TRUTH]];
   if (curves.fit) keys.push(["this sample's fit", FIT]);
   if (curves.data?.[0].length) keys.push(["its data", { ...DATA, "stroke-width": 7, "stroke-dasharray": "0 14", "stroke-linecap": "round" }]);
