@@ -243,3 +243,9 @@ def test_captions_are_computed_and_claims_go_with_their_set_up(course):
     assert [ax.get_title().split(": ")[1] for ax in rippled.axes] == ["about right", "too wide", "too wide"]
     assert "repairs" in course("boundary").get_suptitle()
     assert "repairs" not in course("boundary", estimator="nw").get_suptitle()
+
+
+def test_the_test_error_is_drawn_under_a_noise_of_unknown_variance():
+    result = kreg_sim.run(n=100, replicates=8, bandwidth=[0.03, 0.1], noise=lambda rng, x: rng.normal(size=len(x)))
+    low, high = result.plot("test_error").axes[0].get_ylim()
+    assert low < result.summary["test_error"].min() < high

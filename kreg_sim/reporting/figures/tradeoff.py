@@ -26,8 +26,11 @@ def draw_test_error(panel: Panel, rows: pd.DataFrame, findings: Findings) -> Non
     floor, least = rows["noise_variance"].iloc[0], rows.loc[rows["mse"].idxmin()]
     panel.curve(rows["value"], rows["test_error"], TEST_ERROR, rows["test_error_se"])
     panel.curve(least["value"], least["test_error"], BEST, label="least error")
-    panel.rule(FLOOR, y=floor, zorder=1)
-    panel.label_end(floor, FLOOR)
+    if np.isfinite(floor):
+        panel.rule(FLOOR, y=floor, zorder=1)
+        panel.label_end(floor, FLOOR)
+    else:  # A user's noise does not state its variance.
+        floor = least["test_error"] - least["mse"]
     height = max(_height_of_the_u(rows["mse"]), 1.3 * (least["test_error"] - floor), 1e-12)
     panel.ax.set_ylim(min(floor, rows["test_error"].min()) - 0.08 * height, floor + height)
     panel.ax.locator_params("y", nbins=5)
