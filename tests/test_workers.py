@@ -190,5 +190,5 @@ def test_a_cluster_that_grows_from_one_worker_is_used_in_full(tmp_path):
         kreg_sim.run(**SMALL | {"n": range(100, 130)}, noise=meet, cluster=cluster.scheduler_address)
         assert Client.current() is hosts
     assert (tmp_path / "met").exists()
-    # The client draws twice to try the function, and then only the one sample that pictures each condition.
-    assert sum(100 <= int(rows) < 130 for rows in (tmp_path / "in the client").read_text().split()) == 2 + 30
+    # The client draws for no replicate, but to try the function twice before the run.
+    assert sum(100 <= int(rows) < 130 for rows in (tmp_path / "in the client").read_text().split()) == 2

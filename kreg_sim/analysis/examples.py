@@ -58,12 +58,11 @@ def _drawn(study: Study, positions: list[int]) -> Example:
     first = cells[0]
     points = _line_through(first)
     line, truth, no_data = points[:, 0], first.true_function.function(points), np.empty((2, 0))
-    if first.computed and first.n * first.p > _LARGEST_COMPUTED_N:
+    # A cluster's samples are all to be drawn and fitted there.
+    if study.cluster or (first.computed and first.n * first.p > _LARGEST_COMPUTED_N):
         return Example(line, truth, {}, no_data)
     x, y = sample_of(first, study.seed)
-    if study.cluster:  # Its fits are all to be made there.
-        positions, fits = [], np.empty(0)
-    elif first.method.linear and first.has_fixed_tuning and not first.estimator.is_own:
+    if first.method.linear and first.has_fixed_tuning and not first.estimator.is_own:
         fits = first.method.smooth(Samples.single(x, y), points, [cell.tuning for cell in cells]).fit[0, 0]
     else:
         fits = np.array([fit_of(cell, study.seed, points) for cell in cells])
