@@ -11,9 +11,10 @@ from kreg_sim.config import values
 from kreg_sim.config.catalog import Catalog, load_catalog
 from kreg_sim.config.cells import cells_of, sort_out
 from kreg_sim.config.checks import read_checks
-from kreg_sim.config.composition import Document, compose
+from kreg_sim.config.composition import compose
+from kreg_sim.config.defaults_list import Document
 from kreg_sim.config.documents import read_yaml, yaml_text
-from kreg_sim.config.layers import Layer, read_layer
+from kreg_sim.config.layers import Layer
 from kreg_sim.config.options import OptionResolver
 from kreg_sim.config.own_code import Loader
 from kreg_sim.errors import InputError, require
@@ -85,15 +86,9 @@ def expand(
     catalog: Catalog, written: dict[str, Any], path: Path | None, overrides: dict[str, Any], loader: Loader | None
 ) -> Study:
     """`written` holds the keys of the study file at `path`."""
-    defaults = read_layer(catalog.defaults, catalog.defaults)
-    sources = [
-        read_layer(d.keys, catalog.defaults, d.path and d.path.parent)
-        for d in compose(catalog, Document(dict(written), path))
-    ]
-    sources.append(read_layer(values.plain(overrides), catalog.defaults))
-    top, grids, meant = _stacked(defaults, sources)
-    resolved = top.interpolator(catalog.options).resolved
-    settings = {key: _single(key, resolved(top.values[key]), convert) for key, convert in _SETTINGS.items()}
+    layers, whole, grids = compose(catalog, Document(dict(written), path), values.plain(overrides))
+    resolved = whole.interpolator(catalog.options).resolved
+    settings = {key: _single(key, resolved(whole.values[key]), convert) for key, convert in _SETTINGS.items()}
 
     resolver, cells, as_written = OptionResolver(catalog, loader), dict[Cell, Cell](), []
     for grid in grids:
@@ -107,18 +102,18 @@ def expand(
             )
         for cell in cells_of(sweeps, computed, room=values.MAX_CELLS - len(cells)):
             cells.setdefault(cell.identity(), cell)
-    for group, name in meant - resolver.used:
+    for group, name in _with_parameters(layers) - resolver.used:
         raise InputError(f"parameters are given for {group}.{name}, but {name} is not a {group} of this study")
     possible, skipped = sort_out(list(cells.values()))
     _check_replicates(settings, [cell for cell in possible if not cell.computed])
-    checks = read_checks(resolved(top.values["checks"]), possible)
+    checks = read_checks(resolved(whole.values["checks"]), possible)
 
-    _, usual = _sweeps(defaults, OptionResolver(catalog, None))
+    _, usual = _sweeps(layers[0], OptionResolver(catalog, None))
     # A study file may spell out a default, as a saved one does, and mean nothing by it.
     changed = {
-        key for key in _OF_ESTIMATORS if key in sources[-1].values or any(g[key] != usual[key] for g in as_written)
+        key for key in _OF_ESTIMATORS if key in layers[-1].values or any(g[key] != usual[key] for g in as_written)
     }
-    asks_required_n = any("target_mse" in source.values for source in sources)
+    asks_required_n = any("target_mse" in layer.values for layer in layers[1:])
     return Study(
         name="sweep" if path is None else path.resolve().parent.name if path.stem == "config" else path.stem,
         cells=tuple(possible),
@@ -131,22 +126,13 @@ def expand(
     )
 
 
-def _stacked(defaults: Layer, sources: list[Layer]) -> tuple[Layer, list[Layer], set[tuple[str, str]]]:
-    """All the sources together; the same for each grid; and the options whose parameters must be used.
-
-    A grid beats the source that lists it, and loses to later ones. A parameter of an option that is not run is a
-    slip, unless a later source has replaced the options.
-    """
-    top, grids, meant = defaults, [defaults], set[tuple[str, str]]()
-    for source in sources:
-        listed = source.values.get("grids")
-        below = grids if listed is None else [top]
-        choices = [entry.over(source.over(lower)) for lower in below for entry in listed or [Layer()]]
-        source = source.with_options_named(choices)
-        top, grids = source.over(top), [source.over(lower) for lower in below]
-        grids = [entry.with_options_named([entry.over(top)]).over(top) for entry in listed or []] or grids
-        meant = {key for key in meant if key[0] not in source.values} | set(source.parameters)
-    return top, grids, meant
+def _with_parameters(layers: list[Layer]) -> set[tuple[str, str]]:
+    """The options that must be run. A parameter of any other is a slip, unless a later layer replaced the options."""
+    meant: set[tuple[str, str]] = set()
+    for layer in layers:
+        meant = {(group, name) for group, name in meant if group not in layer.values}
+        meant |= {(group, str(name)) for group, name in layer.parameters}
+    return meant
 
 
 def _check_replicates(settings: dict[str, Any], cells: list[Cell]) -> None:

@@ -1,96 +1,87 @@
-"""A study's `defaults:` list, which Hydra expands into the studies and options that it is made of, in order.
+"""The defaults, a study and the overrides, composed as Hydra does: it puts them in order, and OmegaConf merges them.
 
-Hydra sees those lists alone. Values never pass through OmegaConf, whose resolvers could read the environment.
+A grid takes its place just after the file that lists it. So it beats that file, and loses to the overrides.
 """
 
-from pathlib import Path
+from dataclasses import replace
 from typing import Any, NamedTuple
 
-from hydra._internal.config_repository import ConfigRepository
-from hydra._internal.defaults_list import create_defaults_list
-from hydra.plugins.config_source import ConfigResult
 from omegaconf import OmegaConf
 
-from kreg_sim.config.catalog import Catalog, hydra_left_alone
-from kreg_sim.config.documents import read_yaml
-from kreg_sim.config.layers import refuse_hydra_setting
-from kreg_sim.config.values import MAX_DEPTH
-from kreg_sim.errors import InputError, require, unknown
+from kreg_sim.config.catalog import Catalog
+from kreg_sim.config.defaults_list import Document, documents_of
+from kreg_sim.config.layers import THE_CHOSEN, Layer, misspelled_parameter, read_layer
 from kreg_sim.study import GROUPS
 
-_MOST_DOCUMENTS = 200
+
+class Composition(NamedTuple):
+    layers: list[Layer]  # from the defaults to the overrides
+    whole: Layer  # all of them, merged
+    grids: list[Layer]  # the same with each grid, or just `whole`
 
 
-class Document(NamedTuple):
-    keys: dict[str, Any]
-    path: Path | None = None
-    included_by: tuple[Path | None, ...] = ()
+def compose(catalog: Catalog, study: Document, overrides: dict[str, Any]) -> Composition:
+    layers: list[Layer] = []
+    for keys, path, _ in (Document(catalog.defaults), *documents_of(catalog, study), Document(overrides)):
+        layer = read_layer(keys, catalog.defaults, path and path.parent)
+        layer = _with_options_named(layer, _with_each_grid([*layers, layer]))
+        if grids := layer.values.get("grids"):
+            layer.values["grids"] = [_with_options_named(grid, [[*layers, layer, grid]]) for grid in grids]
+        layers.append(layer)
+    whole = _merged(layers)
+    grids = [_merged(stack) for stack in _with_each_grid(layers)] if whole.values["grids"] else [whole]
+    return Composition(layers, whole, grids)
 
 
-def compose(catalog: Catalog, study: Document) -> list[Document]:
-    """Later ones override earlier ones."""
-    if "defaults" not in study.keys:
-        return [study]
-    repository = _Documents(catalog, study)
-    with hydra_left_alone():
-        order = create_defaults_list(repository, "0", [], prepend_hydra=False, skip_missing=False).defaults
-    return [repository.documents[int(entry.config_path or 0)] for entry in order]
+def _with_each_grid(layers: list[Layer]) -> list[list[Layer]]:
+    """Only the last list of grids counts."""
+    last = max(position for position, layer in enumerate(layers) if "grids" in layer.values)
+    below, above = layers[: last + 1], layers[last + 1 :]
+    return [[*below, grid, *above] for grid in layers[last].values["grids"]] or [layers]
 
 
-class _Documents(ConfigRepository):
-    """Each entry of a list is a document, which Hydra knows by its number."""
+def _with_options_named(layer: Layer, stacks: list[list[Layer]]) -> Layer:
+    """Turn truth.frequency into truth.sine.frequency, if sine is the one truth that all the stacks end with."""
+    named = dict(layer.parameters)
+    for group in GROUPS:
+        if short := named.pop((group, THE_CHOSEN), None):
+            chosen = [option for stack in stacks for option in _merged(stack).values[group]]
+            if chosen and chosen[0] is None:  # The empty value is the fault, and is refused by name later.
+                continue
+            if not chosen or any(type(option) is not str or option != chosen[0] for option in chosen):
+                raise misspelled_parameter(group, next(iter(short)))
+            if chosen[0] in short:  # As in truth.sine=2.
+                raise misspelled_parameter(group, chosen[0])
+            named[group, chosen[0]] = named.get((group, chosen[0]), {}) | short
+    return replace(layer, parameters=named)
 
-    def __init__(self, catalog: Catalog, study: Document) -> None:
-        self.catalog, self.documents = catalog, [study]
-        self._lists: dict[str, list[str]] = {}
 
-    def load_config(self, config_path: str) -> ConfigResult:
-        if config_path not in self._lists:
-            document = self.documents[int(config_path)]
-            entries = document.keys.pop("defaults", None) or []
-            require(isinstance(entries, list), "defaults", "a list, such as [curse, {kernel: box}, _self_]", entries)
-            require(entries.count("_self_") < 2, "defaults", "a list with one _self_", entries)
-            self._lists[config_path] = [name for entry in entries for name in self._names(entry, document)]
-        defaults = self._create_defaults_list(config_path, OmegaConf.create(self._lists[config_path]))
-        if defaults and "_self_" not in self._lists[config_path]:  # Hydra would warn, and then do the same.
-            defaults += self._create_defaults_list(config_path, OmegaConf.create(["_self_"]))
-        return ConfigResult("kreg_sim", config_path, OmegaConf.create(), {"package": None}, defaults)
+class _Sealed:
+    """A value that OmegaConf replaces whole. It would otherwise take a user's objects apart, and run the resolvers
+    that text names, which can read the environment."""
 
-    def config_exists(self, config_path: str) -> bool:
-        return True
+    def __init__(self, value: Any) -> None:
+        self.value = value
 
-    def group_exists(self, config_path: str) -> bool:
-        return False
 
-    def _names(self, entry: Any, parent: Document) -> list[str]:
-        if entry == "_self_":
-            return [entry]
-        if isinstance(entry, str):
-            return [] if entry.lstrip("/") == "config" else [self._add_study(entry, parent)]
-        require(isinstance(entry, dict) and len(entry) == 1, "an entry of defaults", "a study or group: option", entry)
-        ((key, value),) = entry.items()
-        group = str(key).rpartition(" ")[2].lstrip("/")  # Any entry may override, so the word is not needed.
-        refuse_hydra_setting(group)
-        if group not in (*GROUPS, "experiment"):
-            raise unknown("config group in defaults:", group, (*GROUPS, "experiment"))
-        if value is None:
-            return []
-        if group == "experiment":
-            return [self._add_study(str(value), parent)]
-        return [self._add(Document({group: value}, parent.path))]
+def _merged(layers: list[Layer]) -> Layer:
+    trees = [OmegaConf.create(_tree_of(layer), flags={"allow_objects": True}) for layer in layers]
+    tree: Any = OmegaConf.to_container(OmegaConf.unsafe_merge(*trees))
+    options = tree.pop("parameters")
+    parameters = {(group, name): _opened(found) for group in options for name, found in options[group].items()}
+    return Layer(_opened(tree), parameters)
 
-    def _add_study(self, name: str, parent: Document) -> str:
-        """It is looked for beside the file that names it, and then among the studies on offer."""
-        folder, above = parent.path.parent if parent.path else Path(), (*parent.included_by, parent.path)
-        beside = [path for path in (folder / name, folder / f"{name}.yaml") if path.is_file()]
-        beside = [path for path in beside if not (parent.path and path.samefile(parent.path))]
-        path = beside[0] if beside else self.catalog.study_file(name.removeprefix("/").removeprefix("experiment/"))
-        if len(above) > MAX_DEPTH or any(other and path.samefile(other) for other in above):
-            raise InputError(f"the defaults of {path} lead back to it, or through over {MAX_DEPTH} studies")
-        return self._add(Document(read_yaml(path), path, above))
 
-    def _add(self, document: Document) -> str:
-        if len(self.documents) == _MOST_DOCUMENTS:
-            raise InputError(f"the study's defaults have over {_MOST_DOCUMENTS} entries in all")
-        self.documents.append(document)
-        return str(len(self.documents) - 1)
+def _tree_of(layer: Layer) -> dict[str, Any]:
+    options: dict[str, Any] = {}
+    for (group, name), parameters in layer.parameters.items():
+        options.setdefault(group, {})[str(name)] = _sealed(parameters)
+    return _sealed(layer.values) | {"parameters": options}
+
+
+def _sealed(values: dict[str, Any]) -> dict[str, Any]:
+    return {str(key): _Sealed(value) for key, value in values.items()}
+
+
+def _opened(values: dict[str, _Sealed]) -> dict[str, Any]:
+    return {key: sealed.value for key, sealed in values.items()}

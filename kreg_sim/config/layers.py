@@ -17,7 +17,7 @@ from kreg_sim.study import GROUPS, SWEPT
 
 _TEXT = ("question", "cluster", "experiment")
 # In place of an option's name, for a parameter written as truth.frequency=2.
-_THE_CHOSEN = ""
+THE_CHOSEN = ""
 # Hydra's own settings, by a word in their keys.
 _INSTEAD = {
     "dir": "give --out DIR",
@@ -31,24 +31,6 @@ _INSTEAD = {
 class Layer:
     values: dict[str, Any] = field(default_factory=dict)
     parameters: dict[tuple[str, str], dict[str, Any]] = field(default_factory=dict)  # by group and option
-
-    def over(self, lower: "Layer") -> "Layer":
-        names = lower.parameters | self.parameters
-        merged = {name: lower.parameters.get(name, {}) | self.parameters.get(name, {}) for name in names}
-        return Layer(lower.values | self.values, merged)
-
-    def with_options_named(self, choices: list["Layer"]) -> "Layer":
-        """Turn truth.frequency into truth.sine.frequency, if sine is the one truth in all of `choices`."""
-        named = dict(self.parameters)
-        for group in GROUPS:
-            if short := named.pop((group, _THE_CHOSEN), None):
-                first, *others = [option for choice in choices for option in choice.values[group]] or [0]
-                if first is None:  # The empty value is the fault, and is refused by name later.
-                    continue
-                if type(first) is not str or any(other != first for other in others) or first in short:
-                    raise _misspelled_parameter(group, next(iter(short)))
-                named[group, first] = named.get((group, first), {}) | short
-        return Layer(self.values, named)
 
     def interpolator(self, usual: dict[str, dict[str, dict[str, Any]]]) -> Interpolator:
         """`usual` holds the default parameters, by group and option."""
@@ -102,11 +84,11 @@ def read_layer(settings: dict[str, Any], known: Iterable[str], base: Path | None
         elif rest:
             name, _, parameter = rest.partition(".")
             if not name:
-                raise _misspelled_parameter(key, rest)
+                raise misspelled_parameter(key, rest)
             if not (
                 parameter or isinstance(value, dict) or (_is_a_function(value) and not isinstance(value, np.ndarray))
             ):
-                name, parameter = _THE_CHOSEN, name
+                name, parameter = THE_CHOSEN, name
             _set_parameters(layer, key, name, {parameter: value} if parameter else value, base)
         else:
             layer.values[key] = []
@@ -153,7 +135,7 @@ def _is_a_function(value: Any) -> bool:
     return is_code(value) or is_table(value) or (isinstance(value, str) and bool(REFERENCE.fullmatch(value)))
 
 
-def _misspelled_parameter(group: str, name: str) -> InputError:
+def misspelled_parameter(group: str, name: str) -> InputError:
     return InputError(
         f"a parameter is written {group}.OPTION.PARAMETER=value, as in truth.sine.frequency=2; got {group}.{name}"
     )
@@ -163,7 +145,7 @@ def _set_parameters(layer: Layer, group: str, name: str, parameters: Any, base: 
     if _is_a_function(parameters):
         parameters = {"function": parameters}
     if not isinstance(parameters, dict):
-        raise _misspelled_parameter(group, name)
+        raise misspelled_parameter(group, name)
     parameters = dict(parameters)
     if _names_a_file(group, function := parameters.get("function")):
         parameters["function"] = absolute(str(function), base or Path())
