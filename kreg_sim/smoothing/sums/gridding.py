@@ -3,7 +3,8 @@
 A Gaussian of variance h^2 is the convolution of two, of variances a^2 and b^2 = h^2 - a^2. The first spreads
 the data onto an even grid, shared by an octave of bandwidths; the second gathers from the grid at each query.
 With a and b at least two grid steps, the sum over the grid equals the convolution to the last bit. Steps are
-powers of two, so positions on the grid are exact however far from the origin the data lie.
+powers of two, so positions on the grid are exact however far from the origin the data lie. The next octave's grid
+is one more such convolution of the last.
 """
 
 import math
@@ -16,94 +17,101 @@ from kreg_sim.smoothing.sums.request import Request, Sums
 
 _SPREAD = 2.0  # a, in grid steps
 CUTOFF = 9.0  # standard deviations
-_SPREAD_TAPS = 40
+_SPREAD_TAPS, _COARSENING_TAPS = 40, 64
 _MARGIN = 96  # grid steps around a run of queries: the widest gathering and one spreading
 _GRID_AT_ONCE = 2**20
 _RUN_STEPS = 2048
 _TILE = 32
+_NO_GRID = np.empty((0, 0, 0))
+
+
+def _bell(taps: int, variance: float) -> Floats:
+    return np.exp(-((np.arange(taps) - taps // 2) ** 2) / (2 * variance))
+
+
+_SPREADING = _bell(_SPREAD_TAPS, _SPREAD**2)
+_COARSENING = _bell(_COARSENING_TAPS, 3 * _SPREAD**2) / math.sqrt(1.5 * math.pi * _SPREAD**2)
 
 
 def fill_gridded_sums(request: Request, count: int, sums: Sums) -> None:
     """Fill the first `count` bandwidths."""
     order = np.argsort(request.queries[:, 0], kind="stable")
-    q, rows = request.queries[order, 0], request.rows
+    q, rows, n = request.queries[order, 0], request.rows, request.n
     x, columns = request.x.reshape(len(request.x), -1), request.columns
     # One gathering for each bandwidth and kind of sum: K^2 is the Gaussian of deviation h / sqrt(2).
     kinds, positions = np.divmod(np.arange((1 + rows[-1, 0]) * count), count)
     deviations = request.bandwidths[positions] / np.sqrt(1 + kinds)
     steps = 2 ** np.floor(np.log2(deviations / (_SPREAD * math.sqrt(2))))
-    is_sorted, whole = False, (np.array([0, len(q)]), np.full((len(x), 1, 2), [0, x.shape[1]]))
-    for step in set(steps.tolist()):
-        chosen = steps == step
+    most_nodes = max(min(_GRID_AT_ONCE / columns[:, :, 0].size, 8 * n + 64 * len(q)), _RUN_STEPS)
+    everything, of_queries = np.reshape(request.corners, (1, 2)), np.array([[q[0], q[-1]]])
+    is_sorted, whole = False, (np.array([0, len(q)]), np.full((len(x), 1, 2), [0, n]))
+    grids: dict[float, Floats] = {}  # by step, if they hold all the data and are quicker to coarsen than it to spread
+    for step in sorted(set(steps.tolist())):
+        chosen, extent = steps == step, float(everything[0, 1] - everything[0, 0])
+        holds_all = extent / step < min(4 * n, most_nodes) and np.abs(everything).max() / step < 2**50
         if max(-q[0], q[-1]) / step > 2**51:  # The grid would be finer than the floats.
             sums.values[:, :, positions[chosen]] = np.nan
             continue
-        nodes = (q[-1] - q[0]) / step + 2 * _MARGIN
-        if nodes <= max(min(_GRID_AT_ONCE / columns[:, :, 0].size, 8 * x.shape[1] + 64 * len(q)), _RUN_STEPS):
-            runs, sources = whole
+        if holds_all or (q[-1] - q[0]) / step + 2 * _MARGIN <= most_nodes:
+            spans, (runs, sources) = everything if holds_all else of_queries, whole
         else:
             if not is_sorted:
                 by_x = np.argsort(x, axis=1)
                 x, columns = np.take_along_axis(x, by_x, 1), np.take_along_axis(columns, by_x[:, None], 2)
                 is_sorted = True
-            runs, sources = _runs(x, q, step)
-        _spread_and_gather(
-            x, columns, q, order, runs, sources, step, deviations[chosen], kinds[chosen], positions[chosen],
-            request.units, rows, sums.table,
+            spans, runs, sources = _runs(x, q, step)
+        grid = _spread_and_gather(
+            x, columns, grids.get(step / 2, _NO_GRID), q, order, spans, runs, sources, step, deviations[chosen],
+            kinds[chosen], positions[chosen], request.units, rows, sums.table,
         )  # fmt: skip
+        grids = {step: grid} if holds_all else {}
 
 
-def _runs(x: Floats, q: Floats, step: float) -> tuple[Ints, Ints]:
-    """Split the queries so that no grid is long or spans a gap, and find the observations near each run."""
+def _runs(x: Floats, q: Floats, step: float) -> tuple[Floats, Ints, Ints]:
+    """Split the queries so that no grid is long or spans a gap. Returns each run's ends, its first query, and the
+    observations near it."""
     breaks = (np.diff(q) > 2 * _MARGIN * step) | (np.diff(q // (_RUN_STEPS * step)) > 0)
     runs = np.concatenate([[0], np.flatnonzero(breaks) + 1, [len(q)]])
-    limits = np.column_stack([q[runs[:-1]] - _MARGIN * step, q[runs[1:] - 1] + _MARGIN * step])
-    return runs, np.array([np.searchsorted(line, limits) for line in x])
+    spans = np.column_stack([q[runs[:-1]], q[runs[1:] - 1]])
+    limits = spans + _MARGIN * step * np.array([-1, 1])
+    return spans, runs, np.array([np.searchsorted(line, limits) for line in x])
 
 
 @compiled
 def _spread_and_gather(
-    x: Floats, columns: Floats, q: Floats, order: Ints, runs: Ints, sources: Ints, step: float,
-    deviations: Floats, kinds: Ints, positions: Ints, units: Floats, rows: Ints, table: Floats,
-) -> None:  # fmt: skip
-    sets, column_count, n = columns.shape
+    x: Floats, columns: Floats, finer: Floats, q: Floats, order: Ints, spans: Floats, runs: Ints, sources: Ints,
+    step: float, deviations: Floats, kinds: Ints, positions: Ints, units: Floats, rows: Ints, table: Floats,
+) -> Floats:  # fmt: skip
+    """Returns the last run's grid (sets, columns, nodes). `finer` is that of half the step, or empty."""
+    sets, column_count, _ = columns.shape
     length = terms = 0
-    for run in range(len(runs) - 1):
-        length = max(length, int((q[runs[run + 1] - 1] - q[runs[run]]) / step) + 2 * _MARGIN + 2 * LANES)
+    for run in range(len(spans)):
+        length = max(length, int((spans[run, 1] - spans[run, 0]) / step) + 2 * _MARGIN + 2 * LANES)
     length += -length % LANES
     for row in range(len(rows)):
         terms = max(terms, rows[row, 2] + 1)
     grid = np.empty((sets, column_count, length))
-    # Bell curves about the middle tap, which each point then tilts to its own position.
-    bells = np.empty((len(deviations) + 1, 2 * _MARGIN))
+    # Bell curves about the middle tap, which each query then tilts to its own position.
+    bells = np.empty((len(deviations), 2 * _MARGIN))
     halves, variances = np.empty(len(bells), np.int64), np.empty(len(bells))
     for job in range(len(bells)):
-        variances[job] = _SPREAD**2 if job == len(deviations) else (deviations[job] / step) ** 2 - _SPREAD**2
+        variances[job] = (deviations[job] / step) ** 2 - _SPREAD**2
         halves[job] = (int(CUTOFF * np.sqrt(variances[job]) + 2 + LANES - 1e-9) // LANES) * LANES
         for tap in range(2 * halves[job]):
             bells[job, tap] = np.exp(-((tap - halves[job]) ** 2) / (2 * variances[job]))
     weights, firsts = np.empty((terms + 1, _TILE, 2 * _MARGIN)), np.empty(_TILE, np.int64)
     plane = _TILE * 2 * _MARGIN
-    for run in range(len(runs) - 1):
-        origin = np.floor(q[runs[run]] / step) - _MARGIN
-        used = min(length, int(q[runs[run + 1] - 1] / step - origin) + _MARGIN + LANES)
-        for index in range(sets):
-            base = index * column_count * length
-            for column in range(column_count):
-                for node in range(0, used, LANES):
-                    store(grid, base + column * length + node, splat(0.0))
-            for i in range(sources[index, run, 0], sources[index, run, 1]):
-                position = x[index, i] * (1 / step)
-                if origin + _SPREAD_TAPS // 2 <= position < origin + used - _SPREAD_TAPS // 2 - LANES:
-                    first = _taps(
-                        position, origin, _SPREAD_TAPS // 2, _SPREAD**2, 1.0, bells, len(deviations), weights, 0
-                    )
-                    for column in range(column_count):
-                        value, at = splat(columns[index, column, i]), base + column * length + first
-                        for tap in range(0, _SPREAD_TAPS, LANES):
-                            store(grid, at + tap, load(grid, at + tap) + value * load(weights, tap))
+    for run in range(len(spans)):
+        origin = np.floor(spans[run, 0] / step) - _MARGIN
+        if len(finer):
+            _coarsen(finer, int(2 * origin - (np.floor(2 * spans[run, 0] / step) - _MARGIN)), grid)
+        else:
+            used = length if len(spans) == 1 else min(length, int(spans[run, 1] / step - origin) + _MARGIN + LANES)
+            for index in range(sets):
+                first, last = sources[index, run, 0], sources[index, run, 1]
+                _spread(x[index], columns[index], first, last, step, origin, used, weights, grid[index])
         for job in range(len(deviations)):
-            taps, variance = 2 * halves[job], variances[job]
+            taps, variance, bell = 2 * halves[job], variances[job], bells[job]
             whole = variance + _SPREAD**2
             scale = np.sqrt(whole / (2 * np.pi * variance * _SPREAD**2))
             # Given x and q, z = (node - q) h^2 / b^2 is normal about x - q, so its Hermite polynomials
@@ -114,7 +122,7 @@ def _spread_and_gather(
                 size = min(_TILE, runs[run + 1] - tile)
                 for j in range(size):
                     position, at = q[tile + j] / step, j * taps
-                    firsts[j] = _taps(position, origin, halves[job], variance, scale, bells, job, weights, at)
+                    firsts[j] = _taps(position, origin, halves[job], variance, scale, bell, weights, at)
                     for term in range(1, terms):
                         z = lanes(0.0, 1.0, 2.0, 3.0) + splat(origin + firsts[j] - position)
                         for tap in range(term * plane + at, term * plane + at + taps, LANES):
@@ -130,6 +138,43 @@ def _spread_and_gather(
                             weights, rows[row, 2] * plane, taps, firsts[:size], grid, rows[row, 1] * length,
                             order[tile:], outs, len(units) * len(q),
                         )  # fmt: skip
+    return grid
+
+
+@subroutine
+def _spread(
+    x: Floats, columns: Floats, first: int, last: int, step: float, origin: float, used: int, weights: Floats,
+    grid: Floats,
+) -> None:  # fmt: skip
+    """Fill the first `used` nodes of one set's grid from some of its observations. `weights` is scratch space."""
+    length, half = grid.shape[1], _SPREAD_TAPS // 2
+    for column in range(len(columns)):
+        for node in range(0, used, LANES):
+            store(grid, column * length + node, splat(0.0))
+    for i in range(first, last):
+        position = x[i] * (1 / step)
+        if origin + half <= position < origin + used - half - LANES:
+            node = _taps(position, origin, half, _SPREAD**2, 1.0, _SPREADING, weights, 0)
+            for column in range(len(columns)):
+                value, at = splat(columns[column, i]), column * length + node
+                for tap in range(0, _SPREAD_TAPS, LANES):
+                    store(grid, at + tap, load(grid, at + tap) + value * load(weights, tap))
+
+
+@subroutine
+def _coarsen(finer: Floats, shift: int, grid: Floats) -> None:
+    """Node j of the grid lies at node 2 j + shift of the finer one, whose margins are empty."""
+    length, fine_length = grid.shape[2], finer.shape[2]
+    for line in range(grid.shape[0] * grid.shape[1]):
+        out = grid.reshape(-1, length)[line]
+        for node in range(length):
+            first, even, odd = 2 * node + shift - _COARSENING_TAPS // 2, splat(0.0), splat(0.0)
+            if 0 <= first <= fine_length - _COARSENING_TAPS:
+                at = line * fine_length + first
+                for tap in range(0, _COARSENING_TAPS, 2 * LANES):
+                    even += load(_COARSENING, tap) * load(finer, at + tap)
+                    odd += load(_COARSENING, tap + LANES) * load(finer, at + tap + LANES)
+            out[node] = total(even + odd)
 
 
 @subroutine
@@ -168,9 +213,8 @@ def _gather(
 
 @subroutine
 def _taps(
-    position: float, origin: float, half: int, variance: float, scale: float, bells: Floats, bell: int,
-    out: Floats, at: int,
-) -> int:  # fmt: skip
+    position: float, origin: float, half: int, variance: float, scale: float, bell: Floats, out: Floats, at: int
+) -> int:
     """Write scale * exp(-(node - position)^2 / (2 variance)) for 2 * half nodes, and return the first node.
 
     The first node is a multiple of four, so that overlapping writes to the grid stay aligned.
@@ -181,6 +225,6 @@ def _taps(
     square = ratio * ratio
     tilt = lanes(1.0, ratio, square, square * ratio) * splat(scale * np.exp(-offset * (offset / 2 + half) / variance))
     for tap in range(0, 2 * half, LANES):
-        store(out, at + tap, tilt * load(bells, bell * bells.shape[1] + tap))
+        store(out, at + tap, tilt * load(bell, tap))
         tilt *= splat(square * square)
     return first
