@@ -24,6 +24,13 @@ DESIGNS = {
 }
 
 
+@pytest.fixture(autouse=True, scope="module")
+def no_job_is_small():
+    """Or the direct sums would take most of these."""
+    with patch.object(routes, "_FEW_PRODUCTS", 0):
+        yield
+
+
 def automatic_sums(request):
     return routes.choose_engine(request)(request)
 

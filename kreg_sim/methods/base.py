@@ -142,6 +142,13 @@ class Estimator:
         smoothed = self.smooth(Samples.single(x, y), queries, [chosen])
         return Prediction(smoothed.fit.ravel(), smoothed.degenerate.ravel(), choice)
 
+    def fit_together(self, x: Floats, y: Floats, queries: Floats, rule: str) -> dict[int, Prediction]:
+        """What `fit` would give, for those sets of x (sets, n, p) and y (sets, n) that gain from sharing the work."""
+        return {}
+
+    def shares_a_search(self, rule: str, n: int) -> bool:
+        return False
+
     def seconds(self, n: int, p: int, queries: int, values: Any, columns: int) -> float:
         """A rough cost of one replicate on one core. It sizes tasks, so it must not depend on the machine."""
         return len(values) * (1e-3 + 30 * NANOSECOND * queries * n * p) if self.linear else 1e-2 + n * p * 1e-5

@@ -7,11 +7,11 @@ import numpy as np
 
 from kreg_sim.arrays import Floats
 from kreg_sim.errors import ImpossibleCell, require
-from kreg_sim.methods.base import NANOSECOND, Generators, KernelEstimator, needs_observations
+from kreg_sim.methods.base import NANOSECOND, Generators, KernelEstimator, Prediction, needs_observations
 from kreg_sim.methods.tuning import Value
 from kreg_sim.smoothing import routes, textbook
 from kreg_sim.smoothing.local_polynomial import MAX_TERMS, LocalPolynomial
-from kreg_sim.smoothing.rules import fold_count
+from kreg_sim.smoothing.rules import fold_count, together
 from kreg_sim.smoothing.rules.criteria import choose_bandwidth
 from kreg_sim.smoothing.rules.plugin import plugin_obstacle
 from kreg_sim.smoothing.rules.search import Choice
@@ -64,6 +64,18 @@ class LocalRegression(KernelEstimator):
     def choose(self, rule: str, x: Floats, y: Floats) -> Choice:
         return choose_bandwidth(rule, self.smoother, x, y)
 
+    def shares_a_search(self, rule: str, n: int) -> bool:
+        return together.serves(rule, self.smoother, n)
+
+    def fit_together(self, x: Floats, y: Floats, queries: Floats, rule: str) -> dict[int, Prediction]:
+        sets = np.flatnonzero(together.is_free_of_ties(x))
+        if not len(sets):
+            return {}
+        choices = together.choose_together(rule, self.smoother, x[sets], y[sets])
+        found = together.fit_together(self.smoother, x[sets], y[sets], queries, np.array([c.value for c in choices]))
+        predictions = map(Prediction, found.fit[0, :, 0], found.degenerate[:, 0], choices)
+        return dict(zip(sets.tolist(), predictions, strict=True))
+
     def theory(self, setting: Setting) -> Theory | None:
         applies = not self.ridge and has_constants(self.kernel, self.degree, setting.p)
         return Theory(setting, self.kernel, self.degree) if applies else None
@@ -72,6 +84,8 @@ class LocalRegression(KernelEstimator):
         return None if self.degree or self.kernel.goes_negative else KernelFormula(self.kernel)
 
     def seconds(self, n: int, p: int, queries: int, values: Any, columns: int) -> float:
+        if isinstance(values[0], str) and self.shares_a_search(values[0], n):
+            return 1e-4 + 25 * NANOSECOND * n * (n + 60) * self.terms(p)
         if isinstance(values[0], str):
             return 4e-3 + 2.5 * self.seconds(n, p, n, [1.0] * 20, 1)
         return NANOSECOND * routes.study_cost(self.kernel, self.degree, n, p, queries, len(values), columns)

@@ -22,7 +22,6 @@ def dense_fits(request: Request, degree: int, responses: int, variance_columns: 
     """The lines (fits, variances, leverage, squared relative error), each (sets, bandwidths, queries)."""
     (_, count, queries), (_, p, n) = request.shape, request.x.shape
     terms, moments = term_count(p, degree), term_count(p, 2 * degree)
-    left_out = np.full(queries, -1) if request.left_out is None else request.left_out
     # With many terms, the matrix products need more rows to run at speed than fit in cache.
     step = min(queries, max(1, max(_WEIGHTS_AT_ONCE // n, min(4 * moments, 256, MOST_FLOATS // 8 // n)) // count))
     weights, out = np.empty((step, count, n)), np.empty((responses + len(variance_columns) + 2, *request.shape))
@@ -45,14 +44,7 @@ def dense_fits(request: Request, degree: int, responses: int, variance_columns: 
         rounding = 4 * EPSILON * columns[0].max() * isinstance(request.kernel, CompactKernel)
         for start in range(0, queries, step):
             some = slice(start, min(start + step, queries))
-            nearest = fill_weights(
-                request.kernel,
-                x,
-                request.queries[some],
-                left_out[some],
-                request.bandwidths,
-                weights[: some.stop - start],
-            )
+            nearest = fill_weights(request, index * queries + start, request.bandwidths, weights[: some.stop - start])
             w = weights[: some.stop - start].reshape(-1, n)
             np.matmul(features, w.T, out=table[:-1, : len(w)])
             targets[:, : len(w)] = np.repeat(at[:, some], count, axis=1)

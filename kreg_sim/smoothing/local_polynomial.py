@@ -62,19 +62,19 @@ class LocalPolynomial:
         leave_out: bool | Ints = False,
         engine: Engine | None = None,
     ) -> Smoothed:
-        """Fit every set at queries (queries, p) with every bandwidth.
+        """Fit every set at queries (queries, p) with every bandwidth. Small sets may have (sets, queries, p).
 
         With `leave_out`, the queries are the observations themselves, and each is left out of its own fit.
         It may be their rows, if they are only some of them.
         Results are exact to 1e-9 of the largest response, so centre a response that has a large offset.
         """
         h = check_bandwidths(bandwidths)
-        ascending = np.argsort(h, kind="stable")
+        ascending = h.argsort(kind="stable")
         request, variance_columns = self._request(samples, queries, h[ascending], leave_out)
         responses = samples.responses.shape[1]
         fit = partial(self._fit_in_pieces, responses=responses, variance_columns=variance_columns, engine=engine)
         lines, degenerate = self._tile_by_tile(request, fit) if tiles.is_large(request) else fit(request)
-        if (np.diff(ascending) < 0).any():
+        if len(h) > 1 and (np.diff(ascending) < 0).any():
             given = np.argsort(ascending)
             lines, degenerate = lines[:, :, given], degenerate[:, given]
         return Smoothed(lines[:responses], lines[responses:-1], degenerate, lines[-1])
@@ -98,7 +98,7 @@ class LocalPolynomial:
             some_h, some_q = slice(corner[0], corner[0] + h_step), slice(corner[1], corner[1] + q_step)
             piece = replace(
                 request,
-                queries=request.queries[some_q],
+                queries=packed(request.queries[..., some_q, :]),
                 bandwidths=request.bandwidths[some_h],
                 left_out=None if request.left_out is None else request.left_out[some_q],
             )
@@ -255,9 +255,9 @@ class LocalPolynomial:
         if request.p > 1:
             order = np.argsort((sets * request.shape[2] + q) * request.shape[1] - k)
             fits, sets, k, q = fits[order], sets[order], k[order], q[order]
-        left_out = np.full(len(q), -1) if request.left_out is None else request.left_out[q]
+        places = request.queries_by_set[sets % len(request.queries_by_set), q]
         lone = lone_nearest[sets * request.shape[2] + q]
-        windows = Windows(packed(sets, np.int64), request.queries[q], request.bandwidths[k], left_out, lone)
+        windows = Windows(packed(sets, np.int64), places, request.bandwidths[k], request.skipped[q], lone)
         _, width, n = request.columns.shape
         columns, mass = request.columns.ravel(), packed(request.columns[:, 0])
         for piece in local_weights(self.kernel, self.degree, float(self.ridge), request.x, mass, windows):

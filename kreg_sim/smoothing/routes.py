@@ -2,9 +2,9 @@
 
 A large job in several dimensions is first cut into `tiles`. Then:
 
-1. `dense`, the whole matrix of weights, if it is accurate here and cheaper than the sums.
+1. `dense`, the whole matrix of weights, if the job is not small, and it is accurate here and cheaper than the sums.
 2. Otherwise the sums, from the first of these engines that serves the kernel and the job:
-   - `direct`, if there are very many sums for each query;
+   - `direct`, if the job is small, or there are very many sums for each query;
    - `prefix` or `gaussian_line`, on a line with more than a few queries;
    - `shells`;
    - `direct`, which serves any kernel.
@@ -28,15 +28,22 @@ from kreg_sim.smoothing.sums.request import Engine, Request, whole_lanes
 
 # Up to this many queries, visiting every point from each costs less than preparing the line.
 FEW_QUERIES = 4
-# Beyond this many sums for each query, the shells no longer fit in cache and matrix products win.
+# Beyond this many sums for each query, the shells no longer fit in cache.
 _MANY_SUMS = 1200
+_FEW_PRODUCTS = 2.5e6
 # Of dense's one basis for all queries, whose rounding errors grow by about this factor.
 _WORST_CONDITION = 3e4
 _DENSE_SET_UP, _LINE_SET_UP, _SHELLS_SET_UP = 1e5, 2.5e5, 2e5
 
 
+def is_small(request: Request) -> bool:
+    """So that any other route would be mostly set-up. Only small sets come with queries of their own."""
+    products = math.prod(request.shape) * (request.n + 60) * (len(request.rows) + 6)
+    return products < _FEW_PRODUCTS or request.queries.ndim == 3
+
+
 def choose_engine(request: Request) -> Engine:
-    if len(request.rows) > _MANY_SUMS:
+    if is_small(request) or len(request.rows) > _MANY_SUMS:
         return direct_sums
     if request.p == 1 and len(request.queries) > FEW_QUERIES:
         if isinstance(request.kernel, CompactKernel):
@@ -47,7 +54,7 @@ def choose_engine(request: Request) -> Engine:
 
 
 def takes_dense(request: Request, degree: int, ridge: float) -> bool:
-    if ridge or not _fits_in_memory(request) or not _is_well_conditioned(request, degree):
+    if ridge or is_small(request) or not _fits_in_memory(request) or not _is_well_conditioned(request, degree):
         return False
     engine = choose_engine(request)
     if engine is shells.shell_sums:

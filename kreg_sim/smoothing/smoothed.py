@@ -23,6 +23,10 @@ class Samples:
         no_variances = np.empty((1, 0, len(x)))
         return cls(x[None], np.atleast_2d(responses)[None], no_variances, None if mass is None else mass[None])
 
+    def rows(self, kept: Bools) -> "Samples":
+        others = (None if part is None else part[..., kept] for part in (self.variances, self.mass))
+        return Samples(self.x[:, kept], self.responses[..., kept], *others)
+
     @property
     def variance_rows(self) -> Floats:
         return np.ones_like(self.x[:, None, :, 0]) if self.variances is None else self.variances

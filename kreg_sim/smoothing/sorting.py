@@ -25,13 +25,13 @@ def _sort_by_counting(values: Floats, low: float, high: float, order: Ints) -> b
     n = len(values)
     density, starts, dealt = min(n / (high - low), 1e300), np.zeros(n + 2, np.int32), np.empty(n)
     for value in values:
-        starts[np.uint64((value - low) * density + 1)] += 1
+        starts[np.uint64((value - low) * density) + np.uint64(1)] += 1
     for place in range(1, len(starts)):
         starts[place] += starts[place - 1]
     for i in range(n):
-        place = np.uint64((values[i] - low) * density + 1) - np.uint64(1)
-        order[np.uint64(starts[place])] = i
-        starts[place] += 1
+        its_bin = np.uint64((values[i] - low) * density)
+        order[np.uint64(starts[its_bin])] = i
+        starts[its_bin] += 1
     for i in range(n):
         dealt[i] = values[np.uint64(order[i])]
     moves = 0

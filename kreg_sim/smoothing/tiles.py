@@ -15,7 +15,13 @@ _LEFT_OUT = 1e-11  # of a local mean's weight, at most
 
 def is_large(request: Request) -> bool:
     sets, _, queries = request.shape
-    return request.p > 1 and sets == 1 and queries > _TILE and queries * request.n > _LEAST_PAIRS
+    return (
+        request.p > 1
+        and sets == 1
+        and request.queries.ndim == 2
+        and queries > _TILE
+        and queries * request.n > _LEAST_PAIRS
+    )
 
 
 def tiles(request: Request) -> Iterator[tuple[Ints, Ints]]:

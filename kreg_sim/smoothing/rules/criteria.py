@@ -7,6 +7,7 @@ aicc    log mean (y_i - fit_i)^2 + (1 + df / n) / (1 - (df + 2) / n)
 """
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -19,6 +20,7 @@ from kreg_sim.smoothing.rules.binning import Bins
 from kreg_sim.smoothing.rules.plugin import plugin_bandwidth
 from kreg_sim.smoothing.rules.search import Choice, best_position, minimise
 from kreg_sim.smoothing.smoothed import Samples
+from kreg_sim.smoothing.sorting import sorted_order
 
 _FITS_AT_ONCE, _ROUGH_ROWS = 2**20, 1000
 _PLACES, _MOST_VARIANCE = 500, 2.0
@@ -26,9 +28,13 @@ _PLACES, _MOST_VARIANCE = 500, 2.0
 _GAPS_BEYOND = 7
 
 
-def rounding_floor(y: Floats) -> float:
-    """A mean squared error that is indistinguishable from zero, for centred y."""
-    return 1e-18 * float(np.mean(y**2)) + 1e-300
+def rounding_floor(y: Floats) -> Any:
+    """A mean squared error that is indistinguishable from zero, for each row of centred y."""
+    return 1e-18 * np.mean(y**2, axis=-1) + 1e-300
+
+
+def criterion_floor(rule: str, y: Floats) -> Any:
+    return 1e-12 if rule == "aicc" else rounding_floor(y)
 
 
 def gcv_score(mean_square: Floats | float, df: Floats | float, n: int) -> Floats:
@@ -42,12 +48,17 @@ def scores(rule: str, smoother: LocalPolynomial, x: Floats, y: Floats, h: Floats
     if len(h) > 1 and n * len(h) > _FITS_AT_ONCE and x.shape[1] == 1:
         return np.concatenate([scores(rule, smoother, x, y, half, mass) for half in np.array_split(h, 2)])
     if folds := fold_count(rule):
-        return np.average((y - _out_of_fold(folds, smoother, x, y, h, mass)) ** 2, 1, mass)
-    fits, own_weights = _fits_at_data(smoother, x, y, h, mass, leave_out=rule == "cv")
-    mean_square = np.average((y - fits) ** 2, 1, mass)
+        return criterion_of("cv", y, out_of_fold(folds, smoother, Samples.single(x, y, mass), x, h)[0], None, mass)
+    return criterion_of(rule, y, *_fits_at_data(smoother, x, y, h, mass, leave_out=rule == "cv"), mass)
+
+
+def criterion_of(rule: str, y: Floats, fits: Floats, own_weights: Floats | None, mass: Floats | None) -> Floats:
+    """The formulas above. Observations run along the last axis; for cv, each was left out of its own fit."""
+    n, mean_square = y.shape[-1], np.average((y - fits) ** 2, -1, mass)
     if rule == "cv":
         return mean_square
-    df = own_weights.sum(axis=1)
+    assert own_weights is not None
+    df = own_weights.sum(axis=-1)
     if rule == "gcv":
         return gcv_score(mean_square, df, n)
     with np.errstate(divide="ignore"):
@@ -84,21 +95,21 @@ def shuffled_folds(n: int, folds: int) -> Ints:
     return np.random.default_rng(0).permutation(n) % folds
 
 
-def _out_of_fold(folds: int, smoother: LocalPolynomial, x: Floats, y: Floats, h: Floats, mass: Floats | None) -> Floats:
-    if folds > len(y):
-        raise InputError(f"{folds}-fold cross-validation needs at least {folds} observations, got {len(y)}")
-    fold_of = shuffled_folds(len(y), folds)
-    predictions = np.empty((len(h), len(y)))
+def out_of_fold(folds: int, smoother: LocalPolynomial, samples: Samples, x: Floats, h: Floats) -> Floats:
+    """(sets, bandwidths, n): the fit at each observation from the other folds. x is theirs, as queries."""
+    sets, n, _ = samples.x.shape
+    if folds > n:
+        raise InputError(f"{folds}-fold cross-validation needs at least {folds} observations, got {n}")
+    fold_of, predictions = shuffled_folds(n, folds), np.empty((sets, len(h), n))
     for fold in range(folds):
         kept = fold_of != fold
-        samples = Samples.single(x[kept], y[kept], None if mass is None else mass[kept])
-        predictions[:, ~kept] = smoother.smooth(samples, x[~kept], h).fit[0, 0]
+        predictions[..., ~kept] = smoother.smooth(samples.rows(kept), x[..., ~kept, :], h).fit[0]
     return predictions
 
 
 def centred_and_sorted(rule: str, x: Floats, y: Floats, mass: Floats | None) -> tuple[Floats, Floats, Floats | None]:
     """Sorted rows make folds and blocks independent of the order of the data, and bring ties together."""
-    order = np.argsort(x[:, -1])
+    order = sorted_order(x[:, -1])
     has_ties = not np.diff(x[order, -1]).all()
     if has_ties and not (x.shape[1] == 1 and rule in ("cv", "gcv", "aicc")):
         order = np.lexsort((y, *x.T))
@@ -109,7 +120,7 @@ def choose_bandwidth(rule: str, smoother: LocalPolynomial, x: Floats, y: Floats,
     x, y, mass = centred_and_sorted(rule, x, y, mass)
     if rule == "plugin":
         return plugin_bandwidth(smoother, x, y, mass)
-    floor = 1e-12 if rule == "aicc" else rounding_floor(y)
+    floor = criterion_floor(rule, y)
     least = least_safe_bandwidth(smoother, x, mass)
 
     def criterion(h: Floats) -> Floats:

@@ -1,20 +1,26 @@
 """Minimising a criterion over h: a wide logarithmic grid, then finer ones around its lowest dips."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
 import numpy as np
 
-from kreg_sim.arrays import Floats
+from kreg_sim.arrays import Floats, Ints
 from kreg_sim.errors import InputError
 from kreg_sim.smoothing.kernels import Kernel
 from kreg_sim.smoothing.neighbours import kth_distances
+from kreg_sim.smoothing.sorting import sorted_order
 
 # Multiples of the data's diameter. Beyond the last, every fit is the global polynomial.
 _WIDE = np.array([1.5, 2.5, 5, 15, 100])
-_SPACING_SAMPLE, _FEW_ROWS = 10_000, 200
+_SPACING_SAMPLE, FEW_ROWS = 10_000, 200
 _OUTLIER_IN = 1000  # rows
-_FINE_RATIO, _SHARES = 1.2, np.linspace(0, 1, 801)
+_FINE_STEPS = 4  # to an octave, which lets the Gaussian's weights come from squaring
+# From some evenly spaced values to the polynomial through them, at many places between.
+_STENCIL = 7
+_PLACES = np.linspace(0, _STENCIL - 1, 400 * (_STENCIL - 1) + 1)
+_THROUGH = np.linalg.solve(np.vander(np.arange(_STENCIL)).T, np.vander(_PLACES, _STENCIL).T)
+_NARROWER, _WIDER = 6, 2  # how many more bandwidths a search tries, at least, when its best is at that end
 Criterion = Callable[[Floats], Floats]  # from bandwidths to their scores
 
 
@@ -29,7 +35,7 @@ class Choice:
 
 def _distinct_rows(x: Floats) -> Floats:
     """In order. Sorting whole rows is slow, and is needed only if the first column has ties."""
-    order = np.argsort(x[:, 0])
+    order = sorted_order(x[:, 0])
     is_new = np.append(True, np.diff(x[order, 0]) > 0)
     return x[order[is_new]] if x.shape[1] == 1 or is_new.all() else np.unique(x, axis=0)
 
@@ -60,10 +66,25 @@ def candidates(kernel: Kernel, spacing: float, diameter: float, p: int, ratio: f
     return np.concatenate([lowest * (diameter / lowest) ** np.linspace(0, 1, count), diameter * _WIDE])
 
 
+def fine_steps(lowest: Floats | float) -> Ints:
+    """How many steps of the fine grid lead down from 1 to about this."""
+    return np.maximum(0.75 - _FINE_STEPS * np.log2(lowest), 0).astype(int)
+
+
+def fine_grid(steps: int) -> Floats:
+    """In diameters of the data."""
+    return np.concatenate([2 ** (np.arange(-steps, 1) / _FINE_STEPS), _WIDE])
+
+
+def best_positions(scores: Floats, floor: Floats | float) -> Ints:
+    """In each row, the last, so smoothest, of the scores that equal the least up to rounding."""
+    least = scores.min(axis=-1)
+    is_least = least + 1e-12 * abs(least) + floor >= scores.T
+    return len(is_least) - 1 - is_least[::-1].argmax(axis=0)
+
+
 def best_position(scores: Floats, floor: float) -> int:
-    """The last, so smoothest, of the scores that equal the least up to rounding."""
-    least = scores.min()
-    return int(np.flatnonzero(scores <= least + 1e-12 * abs(least) + floor)[-1])
+    return int(best_positions(scores, floor))
 
 
 def parabola_minimum(positions: Floats, values: Floats) -> tuple[Floats, Floats]:
@@ -82,15 +103,15 @@ def minimise(criterion: Criterion, kernel: Kernel, x: Floats, floor: float, roug
     n, p = x.shape
     is_smooth, large = not np.isfinite(kernel.radius), n > 2 * _SPACING_SAMPLE
     # Here a pass over the data costs more than its bandwidths do, so one fine grid beats three coarse ones.
-    if is_smooth and rough is None and (p > 1 or n <= _FEW_ROWS):
-        return _between_the_points(_Search(criterion, floor, _first_grid(kernel, x, _FINE_RATIO)))
+    if is_smooth and rough is None and (p > 1 or n <= FEW_ROWS):
+        return _Search(criterion, floor, _first_grid(kernel, x)).interpolated()
     # A compact kernel's criterion has many small dips, which large samples even out.
     jagged = not is_smooth and not large
     ratio, zoom = (2.0, 2) if large else (1.15, 6) if jagged else (1.4, 3)
     if rough is not None:
-        search = _near_its_minimum(criterion, _Search(rough, floor, _first_grid(kernel, x, _FINE_RATIO)))
+        search = _near_its_minimum(criterion, _Search(rough, floor, _first_grid(kernel, x)))
         if is_smooth:
-            return _between_the_points(search)
+            return search.interpolated()
     else:
         search = _Search(criterion, floor, _first_grid(kernel, x, ratio))
     if n > _SPACING_SAMPLE and search.best == 0:
@@ -105,12 +126,16 @@ def minimise(criterion: Criterion, kernel: Kernel, x: Floats, floor: float, roug
     return choice_at(search.tried, search.scores, search.best)
 
 
-def _first_grid(kernel: Kernel, x: Floats, ratio: float, every_row: bool = False) -> Floats:
+def _first_grid(kernel: Kernel, x: Floats, ratio: float | None = None, every_row: bool = False) -> Floats:
+    """With no ratio, it is the fine grid."""
     (n, p), diameter = x.shape, float(np.linalg.norm(np.ptp(x, axis=0)))
     some = x[:: -(-n // _SPACING_SAMPLE)]
     tied = 2 * len(_distinct_rows(some)) <= len(some)
     spacing = typical_spacing(x, None if every_row else _SPACING_SAMPLE)
-    tried = candidates(kernel, spacing, diameter, p, ratio, tied)
+    if ratio is None:
+        tried = diameter * fine_grid(int(fine_steps(lowest_bandwidth(kernel, spacing, p, tied) / diameter)))
+    else:
+        tried = candidates(kernel, spacing, diameter, p, ratio, tied)
     if n <= _OUTLIER_IN:
         return tried
     # Beside a far outlier, every h much wider than the rest gives them one fit, and is slow to compute well.
@@ -132,6 +157,11 @@ class _Search:
     @property
     def is_bracketed(self) -> bool:
         return 0 < self.best < len(self.tried) - 1 and bool(np.isfinite(self.scores[self.best - 1]))
+
+    def interpolated(self) -> Choice:
+        """On the fine grid."""
+        (value,) = between_the_points(self.tried, self.scores[None], np.array([self.best]))
+        return choice_at(self.tried, self.scores, self.best, float(value))
 
     def also_try(self, more: Floats) -> None:
         if len(more):
@@ -158,34 +188,38 @@ def _near_its_minimum(criterion: Criterion, rough: _Search) -> _Search:
     cost nothing more in the same pass."""
     grid = rough.tried
     top = min(rough.best + 1, len(grid) - 1)
-    search = _Search(criterion, rough.floor, grid[max(top - 7, 0) : top + 1])
+    search = _Search(criterion, rough.floor, grid[max(top - _NARROWER - 1, 0) : top + 1])
+    at_first = len(search.tried)
     while True:
         low, high = np.searchsorted(grid, search.tried[[0, -1]])
         if search.best == len(search.tried) - 1 and high < len(grid) - 1:
-            search.also_try(grid[high + 1 : high + 1 + max(2, len(search.tried) - 8)])
+            search.also_try(grid[high + 1 : high + 1 + max(_WIDER, len(search.tried) - at_first)])
         elif search.best == 0 and low > 0:
-            search.also_try(grid[max(low - 6, 0) : low])
+            search.also_try(grid[max(low - _NARROWER, 0) : low])
         else:
             return search
 
 
-def _between_the_points(search: _Search) -> Choice:
-    """The minimum of the polynomial through the scores about the least, which a smooth criterion follows closely."""
-    choice, best = choice_at(search.tried, search.scores, search.best), search.best
-    if not search.is_bracketed or not np.isfinite(search.scores[best + 1]):
-        return choice
-    last = min(best + 2, len(search.tried) - 1)
-    near = [i for i in range(max(last - 4, 0), last + 1) if np.isfinite(search.scores[i])]
-    places = np.log(search.tried[near] / choice.value)
-    if places[-1] > 2.5 * np.log(_FINE_RATIO):  # The widest are too far apart, and their fits all alike.
-        return choice
-    fine = places[near.index(best) - 1] + (places[near.index(best) + 1] - places[near.index(best) - 1]) * _SHARES
-    coefficients = np.linalg.solve(np.vander(places), search.scores[near] - search.scores[best])
-    return replace(choice, value=choice.value * float(np.exp(fine[np.polyval(coefficients, fine).argmin()])))
+def between_the_points(tried: Floats, scores: Floats, bests: Ints) -> Floats:
+    """For each row of scores on the fine grid, the minimum of the polynomial through those about the best, which a smooth
+    criterion follows closely. A best that is at an end, or among the widest, stays as it is."""
+    is_a_step = np.abs(np.diff(np.log2(tried)) * _FINE_STEPS - 1) < 1e-6
+    usable = np.isfinite(scores) & np.append(True, is_a_step)
+    first, last = usable.argmax(axis=1), len(tried) - 1 - usable[:, ::-1].argmax(axis=1)
+    starts = np.minimum(np.maximum(bests - _STENCIL // 2, first), last + 1 - _STENCIL)
+    stencil = np.arange(len(scores))[:, None], np.maximum(starts[:, None] + np.arange(_STENCIL), 0)
+    is_inside = (first < bests) & (bests < last) & (starts >= first) & usable[stencil].all(axis=1)
+
+    heights = np.where(is_inside[:, None], scores[stencil], 0.0)
+    curves = (heights - heights.min(axis=1, keepdims=True)) @ _THROUGH
+    steps = _PLACES - (bests - starts)[:, None]
+    least = np.where(np.abs(steps) <= 1, curves, np.inf).argmin(axis=1)
+    return tried[bests] * 2 ** (is_inside * (_PLACES[least] - (bests - starts)) / _FINE_STEPS)
 
 
-def choice_at(tried: Floats, scores: Floats, best: int) -> Choice:
-    """The value at this position, and whether the search could have gone further."""
-    usable = np.isfinite(scores) | (np.arange(len(scores)) == best)
-    limit = "upper" if best == len(tried) - 1 else "lower" if not usable[:best].any() else None
-    return Choice(float(tried[best]), limit, tried[usable], scores[usable])
+def choice_at(tried: Floats, scores: Floats, best: int, value: float | None = None) -> Choice:
+    """The value at this position, or the one given beside it, and whether the search could have gone further."""
+    usable = np.isfinite(scores)
+    usable[best] = True
+    limit = "upper" if best == len(tried) - 1 else "lower" if usable.argmax() == best else None
+    return Choice(float(tried[best]) if value is None else value, limit, tried[usable], scores[usable])

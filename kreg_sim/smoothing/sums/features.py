@@ -13,6 +13,7 @@ from kreg_sim.smoothing.monomials import monomials, term_count
 class Features:
     recipe: Ints  # as `fill_features` takes it
     spans: tuple[tuple[int, slice, slice], ...]  # (squared, rows, their features), covering all rows
+    of_rows: Ints  # (rows, 2): the same for each row, as (squared, feature)
 
 
 @cache
@@ -36,4 +37,5 @@ def features(p: int, degrees: tuple[tuple[int, ...], ...]) -> Features:
                     first_row, first = rows.start, earlier.start
                 row += count
                 spans.append((squared, slice(first_row, row), slice(first, start + count)))
-    return Features(np.array(recipe, dtype=np.int64), tuple(spans))
+    of_rows = [(squared, feature) for squared, _, span in spans for feature in range(span.start, span.stop)]
+    return Features(np.array(recipe, dtype=np.int64), tuple(spans), np.array(of_rows, dtype=np.int64))

@@ -66,7 +66,7 @@ def _ruler_over(edges: Floats, marks: int) -> tuple[Ints, float]:
 
 
 @inlined
-def _edges_up_to(value: float, edges: Floats, ruler: Ints, density: float) -> int:
+def _edges_up_to(value: float, edges: Floats, ruler: Ints, density: float) -> np.int64:
     last = len(edges) - 1
     inside = min(max(value, item(edges, 0)), item(edges, last))
     mark = int((inside - item(edges, 0)) * density)

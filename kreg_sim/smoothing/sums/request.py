@@ -31,7 +31,7 @@ class Request:
     kernel: Kernel
     x: Floats  # (sets, p, n)
     columns: Floats  # (sets, columns, n); column 0 holds the positive weights of the observations
-    queries: Floats  # (queries, p)
+    queries: Floats  # (queries, p), or (sets, queries, p) if each set has its own
     bandwidths: Floats  # ascending
     degrees: tuple[tuple[int, ...], tuple[int, ...]]  # [squared][column]: the highest term, or -1 for none
     left_out: Ints | None = None  # for each query, an observation at the query that the sums skip
@@ -46,7 +46,17 @@ class Request:
 
     @property
     def shape(self) -> tuple[int, int, int]:
-        return len(self.x), len(self.bandwidths), len(self.queries)
+        return len(self.x), len(self.bandwidths), self.queries.shape[-2]
+
+    @property
+    def queries_by_set(self) -> Floats:
+        """(sets, queries, p), or (1, queries, p) if they are shared."""
+        return self.queries.reshape(-1, *self.queries.shape[-2:])
+
+    @cached_property
+    def skipped(self) -> Ints:
+        """`left_out`, with -1 for none."""
+        return np.full(self.shape[2], -1) if self.left_out is None else self.left_out
 
     @property
     def rows(self) -> Ints:
@@ -64,8 +74,9 @@ class Request:
     @cached_property
     def corners(self) -> tuple[Floats, Floats]:
         """Of the box that holds the data and the queries."""
-        low = np.minimum(self.x.min(axis=(0, 2)), self.queries.min(axis=0))
-        return low, np.maximum(self.x.max(axis=(0, 2)), self.queries.max(axis=0))
+        by_axis = np.ascontiguousarray(self.queries.reshape(-1, self.p).T)
+        low = np.minimum(self.x.min(axis=(0, 2)), by_axis.min(axis=1))
+        return low, np.maximum(self.x.max(axis=(0, 2)), by_axis.max(axis=1))
 
     @cached_property
     def diameter(self) -> float:
@@ -96,7 +107,7 @@ class Sums:
     """The sums, and for each fit a bound on their error per unit of column / weight."""
 
     def __init__(self, request: Request) -> None:
-        self.fits = int(np.prod(request.shape))
+        self.fits = math.prod(request.shape)
         # One line for each row and a last one for the error, padded to whole lanes.
         self.table = np.empty((len(request.rows) + 1, whole_lanes(self.fits)))
         self.table[:, self.fits :] = 1.0
@@ -105,7 +116,7 @@ class Sums:
         self.error = lines[-1]  # (sets, bandwidths, queries)
         # (sets * queries,): each query's nearest observation, if the engine came across it with no tie, or -1.
         # It saves an empty window a second search.
-        self.lone_nearest = np.full(len(request.x) * len(request.queries), -1)
+        self.lone_nearest = np.full(len(request.x) * request.shape[2], -1)
 
     def subtract_left_out(self, request: Request) -> None:
         """For engines that summed over every observation. One at the query has K = 1 and no higher terms."""

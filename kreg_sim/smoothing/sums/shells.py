@@ -71,7 +71,6 @@ def _fill(request: Request, run: slice, sums: Sums) -> None:
     sets, _, queries = request.shape
     _, count, width, _ = shells.maps.shape
     unit = request.units[run][-1]
-    left_out = np.full(queries, -1) if request.left_out is None else request.left_out
     views = sets * queries
     step = min(views, max(1, _MOMENTS_AT_ONCE // (len(plan.recipe) * count * width)))
     moments = np.empty((planes_for(plan.recipe), step, count, width))
@@ -81,7 +80,7 @@ def _fill(request: Request, run: slice, sums: Sums) -> None:
         done = min(step, views - start)
         here = slice(start, start + done)
         high = add_moments(
-            request.x, request.columns, request.queries, left_out, unit, plan.recipe, start, nearest[here],
+            request.x, request.columns, request.queries, request.skipped, unit, plan.recipe, start, nearest[here],
             sums.lone_nearest[here], shells.kind, shells.power, shells.scale, shells.reach, shells.shift,
             shells.first, shells.lookup, shells.edges, moments,
         )  # fmt: skip
