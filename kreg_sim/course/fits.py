@@ -7,26 +7,26 @@ from kreg_sim.arrays import Floats
 from kreg_sim.config import values
 from kreg_sim.course.setup import Setup, method_title
 from kreg_sim.methods.additive import AdditiveModel
-from kreg_sim.reporting.figures.canvas import sheet_under
+from kreg_sim.reporting.figures.canvas import Sheet
 from kreg_sim.reporting.figures.panel import Panel
 from kreg_sim.reporting.figures.styles import DATA, FIT, GREY, QUERY, TRUTH, VARIANCE, Style, level_style, literal
 from kreg_sim.reporting.words import capitalised, option_words
 from kreg_sim.smoothing.kernel_constants import kernel_constants
 
 
-def kernels(setup: Setup) -> list[Panel]:
+def kernels(setup: Setup) -> Sheet:
     u = np.linspace(-3, 3, 1201)
-    with setup.sheet(len(setup.study.cells), keys=()) as panels:
-        for panel, cell in zip(panels, setup.study.cells, strict=True):
+    with setup.sheet(len(setup.study.cells), keys=()) as sheet:
+        for panel, cell in zip(sheet.panels, setup.study.cells, strict=True):
             kernel, h = setup.kernel_and_h(cell)
             panel.axes("$u$", "$K(u)$" if h == 1 else f"$K(u/h)/h$,  $h$ = {h:g}")
             panel.curve(u * h, kernel(u) / h, FIT, label=None, series=kernel.name)
             panel.ax.fill_between(u * h, kernel(u) / h, color=FIT["color"], alpha=0.15, linewidth=0)
             panel.ax.set_title(literal(capitalised(option_words("kernel", kernel.name))))
-    return panels
+    return sheet
 
 
-def polynomials(setup: Setup) -> list[Panel]:
+def polynomials(setup: Setup) -> Sheet:
     cell = setup.study.cells[0]
     degrees = [values.whole(0, min(cell.n - 1, 40))("figure.degrees", value) for value in setup.options["degrees"]]
     (x, y), typical = setup.sample(cell), cell.domain.whole.typical_points(2000)
@@ -37,8 +37,8 @@ def polynomials(setup: Setup) -> list[Panel]:
     }
     fits[method_title(cell)] = setup.fit(cell, places)
     floor = cell.sigma**2 * np.nan_to_num(cell.unit_noise.variance(typical), nan=1).mean()
-    with setup.sheet(len(fits)) as panels:
-        for panel, (title, fit) in zip(panels, fits.items(), strict=True):
+    with setup.sheet(len(fits)) as sheet:
+        for panel, (title, fit) in zip(sheet.panels, fits.items(), strict=True):
             along, at_data, at_typical = np.split(fit, [len(setup.line), len(setup.line) + cell.n])
             training, test = (
                 np.mean((y - at_data) ** 2),
@@ -50,7 +50,7 @@ def polynomials(setup: Setup) -> list[Panel]:
             for name, error in (("training error", training), ("test error", test)):
                 panel.record(name, y=error)
             panel.remark = f"training error {training:.3g}, test error {test:.3g}"
-    return panels
+    return sheet
 
 
 def draw_weights(panel: Panel, x: Floats, weights: Floats, style: Style) -> None:
@@ -59,9 +59,9 @@ def draw_weights(panel: Panel, x: Floats, weights: Floats, style: Style) -> None
     panel.ax.axhline(0, color=GREY, linewidth=0.6, zorder=0)
 
 
-def weights(setup: Setup) -> list[Panel]:
-    with setup.sheet(len(setup.study.cells), ("n",)) as panels:
-        for panel, cell in zip(panels, setup.study.cells, strict=True):
+def weights(setup: Setup) -> Sheet:
+    with setup.sheet(len(setup.study.cells), ("n",)) as sheet:
+        for panel, cell in zip(sheet.panels, setup.study.cells, strict=True):
             panel.axes("$x_i$", "weight $w(x, x_i)$")
             draw_weights(
                 panel,
@@ -71,14 +71,14 @@ def weights(setup: Setup) -> list[Panel]:
             )
             panel.rule(QUERY, x=setup.point(cell), label=f"query $x$ = {setup.point(cell):g}")
             panel.ax.set_title(method_title(cell))
-    return panels
+    return sheet
 
 
-def equivalent_kernels(setup: Setup) -> list[Panel]:
+def equivalent_kernels(setup: Setup) -> Sheet:
     cells = setup.study.cells
     first, first_h = setup.kernel_and_h(cells[0])
-    with setup.sheet(2) as panels:
-        shapes, fits = panels
+    with setup.sheet(2) as sheet:
+        shapes, fits = sheet.panels
         shapes.axes("$x_i - x$", "$K((x_i - x)/h)/h$")
         shapes.ax.set_title("The kernels")
         setup.scatter(fits, cells[0], "Their fits")
@@ -98,14 +98,14 @@ def equivalent_kernels(setup: Setup) -> list[Panel]:
             }
             shapes.curve(offsets, kernel(offsets / h) / h, style)
             fits.curve(setup.line, setup.fit(cell._replace(tuning=h), setup.line), style)
-    return panels
+    return sheet
 
 
-def replicates(setup: Setup) -> list[Panel]:
+def replicates(setup: Setup) -> Sheet:
     count = values.whole(1, 200)("figure.fits", setup.options["fits"][0])
     setup.need(setup.distinct("at") == ["average"], "at=average")
-    with setup.sheet(len(setup.study.cells), ("n", "sigma", "kernel")) as panels:
-        for position, (panel, cell) in enumerate(zip(panels, setup.study.cells, strict=True)):
+    with setup.sheet(len(setup.study.cells), ("n", "sigma", "kernel")) as sheet:
+        for position, (panel, cell) in enumerate(zip(sheet.panels, setup.study.cells, strict=True)):
             points, row = setup.result.pointwise_of([position]), setup.result.summary.iloc[position]
             x = points["x1"].to_numpy()
             panel.axes("$x$", "fit")
@@ -115,10 +115,10 @@ def replicates(setup: Setup) -> list[Panel]:
             panel.curve(x, points["mean_fit"], FIT, linewidth=3, label=f"mean of {row['replicates']:,} fits")
             panel.curve(x, points["true_value"], TRUTH)
             panel.ax.set_title(f"{method_title(cell)}\nbias² {row['bias2']:.2g}, variance {row['variance']:.2g}")
-    return panels
+    return sheet
 
 
-def surface(setup: Setup) -> list[Panel]:
+def surface(setup: Setup) -> Sheet:
     cells = setup.study.cells
     additive = cells[-1].method
     setup.need(len(cells) == 2 and isinstance(additive, AdditiveModel), "one kernel fit and then one additive fit")
@@ -135,22 +135,22 @@ def surface(setup: Setup) -> list[Panel]:
     components, _ = solution.components_at(np.column_stack([axis, axis]))
     # Zero is white, and the colours run equally far on each side of it.
     levels = np.linspace(-1, 1, 20) * (np.abs(list(surfaces.values())).max() + 1e-9)
-    with setup.sheet(6) as panels:
-        for panel, (title, heights) in zip(panels[:3], surfaces.items(), strict=True):
+    with setup.sheet(6) as sheet:
+        for panel, (title, heights) in zip(sheet.panels[:3], surfaces.items(), strict=True):
             panel.axes("$x_1$", "$x_2$")
             panel.family = "surfaces"
             filled = panel.ax.contourf(axis, axis, heights.reshape(60, 60), levels=levels, cmap="RdBu_r")
             panel.record("surface", x=grid[:, 0], y=grid[:, 1], z=heights)
             panel.ax.set(title=title, xlim=axis[[0, -1]], ylim=axis[[0, -1]])
-        panels[0].curve(
+        sheet.panels[0].curve(
             x[:, 0],
             x[:, 1],
             {"color": "black", "marker": ".", "markersize": 3, "linestyle": "none", "markevery": 1},
             series="data",
         )
         tick = float(f"{0.45 * levels[-1]:.1g}")
-        sheet_under(panels).colorbar(filled, ax=panels[2].ax, ticks=tick * np.arange(-3, 4))
-        for j, panel in enumerate(panels[3:5]):
+        sheet.colorbar(filled, ax=sheet.panels[2].ax, ticks=tick * np.arange(-3, 4))
+        for j, panel in enumerate(sheet.panels[3:5]):
             panel.axes(f"$x_{j + 1}$", "component")
             panel.curve(
                 x[:, j],
@@ -164,10 +164,10 @@ def surface(setup: Setup) -> list[Panel]:
             panel.curve(axis, main_effect - np.interp(x[:, j], axis, main_effect).mean(), TRUTH)
             panel.curve(axis, components[j], FIT, label="additive fit")
             panel.ax.set_title(f"additive component {j + 1}, $h$ = {model.bandwidths[j]:.2g}")
-        cut, row = panels[5], len(axis) // 4
+        cut, row = sheet.panels[5], len(axis) // 4
         cut.axes("$x_1$", "$y$")
         cut.ax.set_title(f"a cut at $x_2$ = {axis[row]:.2f}")
         styles = TRUTH, level_style(1) | {"marker": "", "label": "kernel fit"}, FIT | {"label": "additive fit"}
         for style, heights in zip(styles, surfaces.values(), strict=True):
             cut.curve(axis, heights.reshape(60, 60)[row], style)
-    return panels
+    return sheet

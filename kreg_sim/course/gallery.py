@@ -17,8 +17,7 @@ from kreg_sim.course.folders import read_index, write_index
 from kreg_sim.course.setup import MOST_PANELS, Setup
 from kreg_sim.errors import unknown
 from kreg_sim.reporting.exports import csv_text
-from kreg_sim.reporting.figures.canvas import Sheet, sheet_under
-from kreg_sim.reporting.figures.panel import Panel
+from kreg_sim.reporting.figures.canvas import Sheet
 from kreg_sim.reporting.figures.styles import Look
 from kreg_sim.reporting.pages import TEMPLATES
 from kreg_sim.simulation.preflight import helpers_for
@@ -29,7 +28,7 @@ _LOOK = {"font_scale": 1.0, "linear": False, "lines": None}
 
 
 class Recipe(NamedTuple):
-    draw: Callable[[Setup], list[Panel]]
+    draw: Callable[[Setup], Sheet]
     title: str  # for a changed set-up, of which the config's own title may no longer be true
     sweeps: tuple[str, ...]  # the fields of a cell that may take several values
     p: int | None = 1
@@ -122,7 +121,7 @@ def _on_the_design(study: Study, overrides: dict[str, Any]) -> Study:
 
 
 def draw_figure(setup: Setup) -> Sheet:
-    return sheet_under(RECIPES[setup.name].draw(setup))
+    return RECIPES[setup.name].draw(setup)
 
 
 def figure(name: str, **keys: Any) -> Sheet:

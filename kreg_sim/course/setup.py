@@ -11,7 +11,7 @@ from kreg_sim.analysis.examples import fit_of, sample_of
 from kreg_sim.api import run_study
 from kreg_sim.arrays import Floats
 from kreg_sim.errors import InputError
-from kreg_sim.reporting.figures.canvas import sheet_of
+from kreg_sim.reporting.figures.canvas import Sheet, sheet_of
 from kreg_sim.reporting.figures.facets import spelled, symbol_of
 from kreg_sim.reporting.figures.panel import Panel
 from kreg_sim.reporting.figures.styles import DATA, TRUTH, Look, literal
@@ -68,7 +68,7 @@ class Setup:
 
     def sheet(
         self, count: int, keys: tuple[str, ...] = ("n", "sigma"), columns: int | None = None
-    ) -> AbstractContextManager[list[Panel]]:
+    ) -> AbstractContextManager[Sheet]:
         """The subtitle gives these keys, and any that the user changed."""
         labels = self.study.cells[0].labels()
         common = {

@@ -7,10 +7,10 @@ from kreg_sim.arrays import Floats
 from kreg_sim.config import values
 from kreg_sim.course.setup import MOST_PANELS, Setup, method_title
 from kreg_sim.methods.local import LocalRegression
+from kreg_sim.reporting.figures.canvas import Sheet
 from kreg_sim.reporting.figures.dimension import at_a_common_bandwidth
 from kreg_sim.reporting.figures.facets import by_p, levels, spelled
 from kreg_sim.reporting.figures.optima import against_p, draw_best, draw_split
-from kreg_sim.reporting.figures.panel import Panel
 from kreg_sim.reporting.figures.styles import (
     BEST,
     BIAS,
@@ -40,13 +40,13 @@ def _truth_title(setup: Setup, position: int) -> str:
     return literal(spelled({key: value for key, value in labels.items() if key.split(".")[0] == "truth"}, brief=True))
 
 
-def tradeoff(setup: Setup) -> list[Panel]:
+def tradeoff(setup: Setup) -> Sheet:
     _needs_bandwidths(setup)
     rows, best = setup.result.summary.sort_values("bandwidth"), setup.result.best.iloc[0]
     h, floor = rows["bandwidth"], rows["noise_variance"].iloc[0]
     bound = floor + rows["bias2_bound"] + rows["variance_bound"]
-    with setup.sheet(1, ("truth", "n", "sigma", "kernel", "at")) as panels:
-        (panel,) = panels
+    with setup.sheet(1, ("truth", "n", "sigma", "kernel", "at")) as sheet:
+        (panel,) = sheet.panels
         panel.axes("bandwidth", "squared error", log="x")
         panel.rule(FLOOR, y=floor)
         panel.label_end(floor, FLOOR)
@@ -61,7 +61,7 @@ def tradeoff(setup: Setup) -> list[Panel]:
             lowest = floor + _power_at(where, h, rows["bias2_bound"]) + _power_at(where, h, rows["variance_bound"])
             panel.curve(where, lowest, OTHER_MINIMUM, color=_BOUND["color"], label=f"least bound, $h$ = {where:.2g}")
         panel.ax.set_ylim(0, 1.7 * np.nanmax([rows["test_error"].min(), bound.min()]))
-    return panels
+    return sheet
 
 
 def _power_at(where: float, h: Floats, power: Floats) -> float:
@@ -69,10 +69,10 @@ def _power_at(where: float, h: Floats, power: Floats) -> float:
     return float(np.exp(np.interp(np.log(where), np.log(h), np.log(power))))
 
 
-def cross_validation(setup: Setup) -> list[Panel]:
+def cross_validation(setup: Setup) -> Sheet:
     _needs_bandwidths(setup)
-    with setup.sheet(len(setup.distinct("truth")), ("n", "sigma", "kernel")) as panels:
-        for panel, best in zip(panels, setup.result.bests, strict=True):
+    with setup.sheet(len(setup.distinct("truth")), ("n", "sigma", "kernel")) as sheet:
+        for panel, best in zip(sheet.panels, setup.result.bests, strict=True):
             cell, rows = setup.study.cells[best.position], setup.result.summary.loc[best.positions]
             method, h, (x, y) = cell.method, rows["bandwidth"].to_numpy(), setup.sample(cell)
             setup.need(isinstance(method, LocalRegression), "a local polynomial estimator")
@@ -88,16 +88,16 @@ def cross_validation(setup: Setup) -> list[Panel]:
             panel.curve(h[cv.argmin()], cv.min(), OTHER_MINIMUM, color=FIT["color"], label="least cross-validation")
             panel.curve(rows["bandwidth"][best.position], rows["test_error"].min(), BEST, label="least test error")
             panel.ax.set_title(_truth_title(setup, best.position))
-    return panels
+    return sheet
 
 
-def rates(setup: Setup) -> list[Panel]:
+def rates(setup: Setup) -> Sheet:
     _needs_bandwidths(setup)
     result, summary = setup.result, setup.result.summary
     best, rows = by_p(result.best), by_p(summary)[(summary["n"] == summary["n"].max()) & populated(summary)]
     slopes = result.rates[(result.rates["quantity"] == "variance_noise") & (result.rates["n"] == summary["n"].max())]
-    with setup.sheet(3, ("truth", "sigma", "kernel", "at")) as panels:
-        variance, bandwidth, error = panels
+    with setup.sheet(3, ("truth", "sigma", "kernel", "at")) as sheet:
+        variance, bandwidth, error = sheet.panels
         variance.axes("bandwidth", "variance from noise", log="xy")
         for line, style in levels(rows, "bandwidth"):
             h, own = line["bandwidth"], slopes[slopes["p"] == summary["p"][line.index[0]]].dropna(subset="slope")
@@ -112,33 +112,34 @@ def rates(setup: Setup) -> list[Panel]:
         draw_best(error, best, result, "n", "best_mse", "least mse", "mse_theory")
         bandwidth.ax.set_title("The best bandwidth")
         error.ax.set_title("The least error")
-    return panels
+    return sheet
 
 
-def curse(setup: Setup) -> list[Panel]:
+def curse(setup: Setup) -> Sheet:
     dimensions = [values.whole(1, 1000)("figure.dimensions", value) for value in setup.options["dimensions"]]
     setup.need(len(dimensions) <= MOST_PANELS, f"at most {MOST_PANELS} values of figure.dimensions")
     truths, fraction, summary = setup.distinct("truth"), np.linspace(0, 1, 201) ** 3 * 0.7, setup.result.summary
-    with setup.sheet(1 + len(truths)) as panels:
-        panels[0].axes("fraction $f$ of the data", "edge length $f^{1/p}$")
-        panels[0].ax.set(title="A cube that holds a fraction of the data", ylim=(0, 1))
+    with setup.sheet(1 + len(truths)) as sheet:
+        cube, *of_truths = sheet.panels
+        cube.axes("fraction $f$ of the data", "edge length $f^{1/p}$")
+        cube.ax.set(title="A cube that holds a fraction of the data", ylim=(0, 1))
         for position, p in enumerate(dimensions):
             style = level_style(position) | {"marker": "", "label": f"$p$ = {p}"}
-            panels[0].curve(fraction, fraction ** (1 / p), style)
-            panels[0].label_end(fraction ** (1 / p), style)
-        for panel, truth in zip(panels[1:], truths, strict=True):
+            cube.curve(fraction, fraction ** (1 / p), style)
+            cube.label_end(fraction ** (1 / p), style)
+        for panel, truth in zip(of_truths, truths, strict=True):
             positions = [i for i, cell in enumerate(setup.study.cells) if cell.truth == truth]
             panel.family = truth
             draw_split(panel, summary.loc[positions], setup.result, log="")
             panel.ax.set_title(f"{method_title(setup.study.cells[positions[0]])}\n{literal(truth.name)}")
-    return panels
+    return sheet
 
 
-def additive(setup: Setup) -> list[Panel]:
+def additive(setup: Setup) -> Sheet:
     setup.need(len(setup.distinct("p")) > 1, "two or more values of p")
     truths, rows = setup.distinct("truth"), against_p(setup.result)
-    with setup.sheet(len(truths)) as panels:
-        for panel, truth in zip(panels, truths, strict=True):
+    with setup.sheet(len(truths)) as sheet:
+        for panel, truth in zip(sheet.panels, truths, strict=True):
             own = rows[[setup.study.cells[i].truth == truth for i in rows["cell"]]]
             draw_best(panel, own, setup.result, "p", "best_mse", "least mse")
             share = truth.arguments.get("share")
@@ -147,19 +148,19 @@ def additive(setup: Setup) -> list[Panel]:
                 if share is None
                 else f"{share:.0%} of the variance is interaction"
             )
-    return panels
+    return sheet
 
 
-def variance(setup: Setup) -> list[Panel]:
+def variance(setup: Setup) -> Sheet:
     setup.need(len(setup.distinct("p")) > 2, "three or more values of p")
     setup.need(len(setup.distinct("tuning")) == 1, "one value of bandwidth")
     setup.kernel_and_h(setup.study.cells[0])
-    with setup.sheet(1, ("n", "sigma", "kernel", "bandwidth", "at")) as panels:
-        (panel,) = panels
+    with setup.sheet(1, ("n", "sigma", "kernel", "bandwidth", "at")) as sheet:
+        (panel,) = sheet.panels
         rows = at_a_common_bandwidth(setup.result)
         panel.axes("p", "variance from noise", log="y", ticks=rows["p"])
         for line, style in levels(rows, "p"):
             panel.measured(line, "p", "variance_noise", style)
             growth = line["variance_noise"].iloc[-1] / line["variance_noise"].iloc[0]
             panel.label_end(line["variance_noise"], style, f"{style['label']}\ngrows {times(growth)}")
-    return panels
+    return sheet

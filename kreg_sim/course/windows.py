@@ -8,6 +8,7 @@ from kreg_sim.course.fits import draw_weights
 from kreg_sim.course.setup import MOST_PANELS, Setup, method_title
 from kreg_sim.methods.local import LocalRegression
 from kreg_sim.methods.neighbours import NearestNeighbours
+from kreg_sim.reporting.figures.canvas import Sheet
 from kreg_sim.reporting.figures.panel import Panel
 from kreg_sim.reporting.figures.styles import FIT, GREY, INK, QUERY, level_style, literal
 from kreg_sim.study import Cell
@@ -57,17 +58,17 @@ def _draw_fit_and_window(panel: Panel, setup: Setup, cell: Cell, queries: list[f
             _lay_window(panel, setup, cell, query, at_line, at_data, fit)
 
 
-def bell_curves(setup: Setup) -> list[Panel]:
+def bell_curves(setup: Setup) -> Sheet:
     cells, captions = setup.study.cells, setup.options["captions"]
     queries = [setup.across(values.number("figure.centres", value)) for value in setup.options["centres"]]
     if len(captions) != len(cells):
         captions = _widths_in_words(setup)
-    with setup.sheet(len(cells), ("n", "sigma", "kernel")) as panels:
-        for panel, cell, caption in zip(panels, cells, captions, strict=True):
+    with setup.sheet(len(cells), ("n", "sigma", "kernel")) as sheet:
+        for panel, cell, caption in zip(sheet.panels, cells, captions, strict=True):
             _draw_fit_and_window(
                 panel, setup, cell, queries, f"$h$ = {setup.kernel_and_h(cell)[1]:g}: {literal(caption)}"
             )
-    return panels
+    return sheet
 
 
 def _widths_in_words(setup: Setup) -> list[str]:
@@ -84,11 +85,11 @@ def _widths_in_words(setup: Setup) -> list[str]:
     ]
 
 
-def neighbours(setup: Setup) -> list[Panel]:
-    with setup.sheet(len(setup.study.cells), ("n", "sigma", "kernel")) as panels:
-        for panel, cell in zip(panels, setup.study.cells, strict=True):
+def neighbours(setup: Setup) -> Sheet:
+    with setup.sheet(len(setup.study.cells), ("n", "sigma", "kernel")) as sheet:
+        for panel, cell in zip(sheet.panels, setup.study.cells, strict=True):
             _draw_fit_and_window(panel, setup, cell, [setup.point(cell)], method_title(cell))
-    return panels
+    return sheet
 
 
 def weighted_neighbour_fit(setup: Setup, k: int, queries: Floats) -> Floats:
@@ -103,7 +104,7 @@ def weighted_neighbour_fit(setup: Setup, k: int, queries: Floats) -> Floats:
         return (weights * y[nearest]).sum(axis=1) / weights.sum(axis=1)
 
 
-def weighted_neighbours(setup: Setup) -> list[Panel]:
+def weighted_neighbours(setup: Setup) -> Sheet:
     cell = setup.study.cells[0]
     setup.need(isinstance(cell.method, LocalRegression) and cell.method.degree == 0, "estimator=nw")
     setup.need(cell.n <= 5000, "n up to 5000")
@@ -112,8 +113,8 @@ def weighted_neighbours(setup: Setup) -> list[Panel]:
     setup.need(len(ks) <= MOST_PANELS, f"at most {MOST_PANELS - 1} values of figure.k")
     fine = setup.across(np.linspace(0, 1, 2001))
     of_the_kernel = setup.fit(cell, fine)
-    with setup.sheet(len(ks), ("n", "sigma", "kernel", "bandwidth")) as panels:
-        for panel, k in zip(panels, ks, strict=True):
+    with setup.sheet(len(ks), ("n", "sigma", "kernel", "bandwidth")) as sheet:
+        for panel, k in zip(sheet.panels, ks, strict=True):
             fit, radius = weighted_neighbour_fit(setup, k, fine), np.sort(np.abs(x - query))[k - 1]
             setup.scatter(panel, cell, f"$k$ = $n$ = {k}" if k == cell.n else f"$k$ = {k}")
             panel.remark = (
@@ -129,14 +130,14 @@ def weighted_neighbours(setup: Setup) -> list[Panel]:
             _lay_window(
                 panel, setup, cell, query, at_line, at_data, weighted_neighbour_fit(setup, k, np.array([query]))[0]
             )
-    return panels
+    return sheet
 
 
-def boundary(setup: Setup) -> list[Panel]:
+def boundary(setup: Setup) -> Sheet:
     cells, query = setup.study.cells, setup.across(values.number("figure.query", setup.options["query"][0]))
     setup.need(setup.distinct("at") == ["average"], "at=average")
-    with setup.sheet(len(cells) + 2, ("n", "sigma", "kernel")) as panels:
-        *of_fits, of_weights, of_bias = panels
+    with setup.sheet(len(cells) + 2, ("n", "sigma", "kernel")) as sheet:
+        *of_fits, of_weights, of_bias = sheet.panels
         of_weights.axes("$x_i$", "weight $w(x, x_i)$")
         of_weights.ax.set_title(f"Weights at $x$ = {query:g}")
         of_bias.axes("$x$", "bias")
@@ -153,7 +154,7 @@ def boundary(setup: Setup) -> list[Panel]:
             draw_weights(of_weights, setup.sample(cell)[0][used, 0], weights[used], style)
         of_weights.rule(QUERY, x=query)
         of_weights.ax.locator_params("x", nbins=5)
-    return panels
+    return sheet
 
 
 def _draw_local_fit(panel: Panel, setup: Setup, cell: Cell, query: float) -> None:

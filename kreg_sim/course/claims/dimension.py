@@ -5,7 +5,7 @@ import numpy as np
 from kreg_sim.api import run
 from kreg_sim.course.claims.evidence import Claim, Evidence, Keys, course_setup, is_below, setting_words, weakest
 from kreg_sim.course.gallery import draw_figure
-from kreg_sim.reporting.figures.canvas import sheet_of, sheet_under
+from kreg_sim.reporting.figures.canvas import sheet_of
 from kreg_sim.reporting.figures.styles import level_style
 from kreg_sim.reporting.words import heading, listed, times
 from kreg_sim.smoothing.monomials import term_count
@@ -55,7 +55,8 @@ def _polynomials(keys: Keys) -> Evidence:
     # Its error over that of a plane, which is the second degree of each grid.
     ratios = np.array([mse[best.positions[place]] / mse[best.positions[1]] for best in result.bests])
     dimensions, setting = result.best["p"].to_numpy(), setting_words(result, "truth", "n", "sigma")
-    with sheet_of("A global polynomial's error at each degree", setting, 1) as (panel,):
+    with sheet_of("A global polynomial's error at each degree", setting, 1) as sheet:
+        (panel,) = sheet.panels
         panel.axes("degree", "mse", log="y", ticks=result.summary["degree"])
         for position, (p, rows) in enumerate(result.summary.groupby("p")):
             style = level_style(position) | {"label": f"p = {p}"}
@@ -66,7 +67,7 @@ def _polynomials(keys: Keys) -> Evidence:
         f"{listed(str(term_count(p, degree)) for p in dimensions)} terms at p = {listed(map(str, dimensions))}.",
         f"Its mse over that of a plane is {listed(f'{ratio:.2g}' for ratio in ratios[:, 0])}.",
         weakest([is_below(ratios[dimensions <= _FEW_DIMENSIONS], 1.0), is_below(-ratios[-1], -1.0)]),
-        sheet_under([panel]),
+        sheet,
         f"A lower degree may still serve: the best at p = {dimensions[-1]} is {result.best['degree'].iloc[-1]:.0f}. "
         "What grows is the cost of choosing wrongly.",
     )

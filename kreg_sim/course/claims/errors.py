@@ -8,7 +8,7 @@ from kreg_sim.arrays import Floats
 from kreg_sim.course.claims.evidence import Claim, Evidence, Keys, course_setup, is_below, setting_words, weakest
 from kreg_sim.course.gallery import draw_figure
 from kreg_sim.jackknife import standard_error
-from kreg_sim.reporting.figures.canvas import sheet_of, sheet_under
+from kreg_sim.reporting.figures.canvas import sheet_of
 from kreg_sim.reporting.figures.styles import (
     BEST,
     BIAS,
@@ -40,7 +40,8 @@ def _decomposition(keys: Keys) -> Evidence:
     rows, parts = result.summary, result.measured.of
     total = parts("bias2") + parts("variance") + rows["sigma"].to_numpy()[:, None] ** 2
     excess = parts("test_error") / total - 1
-    with sheet_of("Test error, measured and added up", setting_words(result, "truth", "n", "sigma"), 1) as (panel,):
+    with sheet_of("Test error, measured and added up", setting_words(result, "truth", "n", "sigma"), 1) as sheet:
+        (panel,) = sheet.panels
         panel.axes("bandwidth", "squared error", log="x")
         panel.curve(rows["bandwidth"], total[:, 0], MSE, marker="", label="σ² + bias² + variance")
         panel.curve(rows["bandwidth"], rows["test_error"], TEST_ERROR, marker="o", linestyle="none", label="on new y")
@@ -50,7 +51,7 @@ def _decomposition(keys: Keys) -> Evidence:
         f"At {len(rows)} bandwidths the two sides differ by at most {np.abs(excess[:, 0]).max():.2%}, "
         f"with a standard error of {standard_error(excess).max():.2%}.",
         is_below(np.array([excess, -excess]), 0.02),
-        sheet_under([panel]),
+        sheet,
     )
 
 
@@ -60,8 +61,8 @@ def _bias_bound(keys: Keys) -> Evidence:
     result = run(own | keys)
     rows, conditions = result.summary, result.summary.groupby(["truth", "p"], sort=False)
     shares = result.measured.of("bias2") / rows["bias2_bound"].to_numpy()[:, None]
-    with sheet_of("Bias² and its bound", setting_words(result, "n", "kernel"), conditions.ngroups) as panels:
-        for panel, ((truth, p), own_rows) in zip(panels, conditions, strict=True):
+    with sheet_of("Bias² and its bound", setting_words(result, "n", "kernel"), conditions.ngroups) as sheet:
+        for panel, ((truth, p), own_rows) in zip(sheet.panels, conditions, strict=True):
             panel.axes("bandwidth", "bias²", log="xy")
             panel.ax.set_title(f"{truth}, at {own_rows['at'].iloc[0]}, p = {p}")
             panel.curve(own_rows["bandwidth"], own_rows["bias2"], BIAS, own_rows["bias2_se"], linestyle="none")
@@ -72,7 +73,7 @@ def _bias_bound(keys: Keys) -> Evidence:
         "As a share of the bound, bias² is at most "
         f"{listed(f'{shares[own_rows.index, 0].max():.0%} for {name}' for name, own_rows in names.items())}.",
         is_below(shares, 1.05),
-        sheet_under(panels),
+        sheet,
         "It is only a bound: a kink reaches it, and on a smooth truth bias² goes as h⁴.",
     )
 
@@ -91,8 +92,8 @@ def _variance_bound(keys: Keys) -> Evidence:
     result = run(own | {"bandwidth": "geomspace(0.1,0.3,8)"} | keys)
     by_p, verdicts, constants, found = result.summary.groupby("p"), [], [], []
     setting = setting_words(result, "truth", "n", "sigma", "kernel", "at")
-    with sheet_of("The whole variance and its bound", setting, by_p.ngroups) as panels:
-        for panel, (p, rows) in zip(panels, by_p, strict=True):
+    with sheet_of("The whole variance and its bound", setting, by_p.ngroups) as sheet:
+        for panel, (p, rows) in zip(sheet.panels, by_p, strict=True):
             h, of_noise = rows["bandwidth"], _constants(rows)[1]
             whole = of_noise + _design_constant(result, rows)
             bound = rows["variance_bound"] * whole / of_noise
@@ -108,7 +109,7 @@ def _variance_bound(keys: Keys) -> Evidence:
         f"{setting}. C₂ is {listed(constants)}.",
         f"The variance is at most {listed(f'{share:.0%} of the bound at p = {p}' for p, share, _ in found)}.",
         weakest(verdicts),
-        sheet_under(panels),
+        sheet,
         f"C₂ must allow for the random design: the variance reaches {times(max(row[2] for row in found))} "
         "the bound that counts the noise alone.",
     )
@@ -131,7 +132,8 @@ def _best_bandwidth(keys: Keys) -> Evidence:
     measured = np.array([best.tuning for best in result.bests])
     printed, minimiser = c2 / (2 * c1 * n ** (1 / 3)), (c2 / (2 * c1 * n)) ** (1 / 3)
     setting = setting_words(result, "truth", "sigma", "kernel", "at")
-    with sheet_of("The best bandwidth, by two formulas", setting, 1) as (panel,):
+    with sheet_of("The best bandwidth, by two formulas", setting, 1) as sheet:
+        (panel,) = sheet.panels
         panel.axes("n", "best bandwidth $h$", log="xy", ticks=n)
         panel.curve(n, best["best_bandwidth"], BEST, label="measured")
         for position, (values, name) in enumerate([(minimiser, "the minimiser"), (printed, "as printed")]):
@@ -142,7 +144,7 @@ def _best_bandwidth(keys: Keys) -> Evidence:
         f"{setting}, where the bound is sharp. C₁ = {c1:.3g} and C₂ = {c2:.3g}.",
         f"At n = {n[0]} the best h is {measured[0, 0]:.3g}, and the printed formula gives {printed[0]:.3g}.",
         is_below(_relative_gaps(measured, printed), 0.1),
-        sheet_under([panel]),
+        sheet,
         "It is a misprint. Setting the derivative 2 C₁ h − C₂ / (n h²) to zero gives h = (C₂ / (2 C₁ n))^(1/3): "
         f"the cube root is of the whole fraction. That gives {minimiser[0]:.3g}, and is within "
         f"{_relative_gaps(measured, minimiser)[..., 0].max():.1%} of the measurement at every n.",
@@ -157,7 +159,8 @@ def _cross_validation(keys: Keys) -> Evidence:
     pair = run(own | {"bandwidth": [h, "cv"], "sample_noise": True})
     of_bound, of_rule = pair.measured.of("mse")
     setting = setting_words(grid, "truth", "n", "sigma", "at")
-    with sheet_of("What each choice of h costs", setting, 1) as (panel,):
+    with sheet_of("What each choice of h costs", setting, 1) as sheet:
+        (panel,) = sheet.panels
         panel.axes("bandwidth", "mse", log="xy")
         panel.curve(rows["bandwidth"], rows["mse"], MSE, rows["mse_se"], label="at a fixed $h$")
         panel.curve(best["best_bandwidth"], best["best_mse"], BEST, label="least error")
@@ -168,7 +171,7 @@ def _cross_validation(keys: Keys) -> Evidence:
         f"That h has {times(of_bound[0] / best['best_mse'])} the least mse, and cross-validation, from the data alone, "
         f"has {times(of_rule[0] / best['best_mse'])}.",
         is_below(of_rule / of_bound, 1.0),
-        sheet_under([panel]),
+        sheet,
     )
 
 

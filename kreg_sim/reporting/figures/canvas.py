@@ -66,17 +66,11 @@ class Sheet(Figure):
     _repr_png_ = png
 
 
-def sheet_under(panels: Sequence[Panel]) -> Sheet:
-    sheet = panels[0].ax.figure
-    assert isinstance(sheet, Sheet)
-    return sheet
-
-
 @contextmanager
 def sheet_of(
     title: str, subtitle: str, count: int, columns: int | None = None, look: Look = USUAL_LOOK
-) -> Iterator[list[Panel]]:
-    """Panels to draw on. On leaving, they get their shared axes, their labels and one legend."""
+) -> Iterator[Sheet]:
+    """With `count` panels to draw on. On leaving, they get their shared axes, their labels and one legend."""
     columns = columns or _COLUMNS.get(count, 4)
     rows, scale = -(-count // columns), look.font_scale
     panel_height = (3.9 if rows == 1 else 3.2) + 0.9 * (scale - 1)
@@ -87,7 +81,7 @@ def sheet_of(
         grid = sheet.add_gridspec(rows, columns)
         is_roomy = columns < 3 or rows == 1
         sheet.panels = [Panel(sheet.add_subplot(grid[place]), look, is_roomy) for place in range(count)]
-        yield sheet.panels
+        yield sheet
         _finish(sheet.panels, (size[0] / columns - 0.8 * scale, panel_height - 1.1 * scale))
         _hide_repeated_y_axes(sheet.panels, columns)
         _add_legend(sheet, _legend_of(sheet.panels))

@@ -13,7 +13,7 @@ from kreg_sim.analysis.tables import key_columns
 from kreg_sim.methods import TUNINGS
 from kreg_sim.methods.tuning import Tuning
 from kreg_sim.reporting.exports import telling_keys
-from kreg_sim.reporting.figures.canvas import USUAL_LOOK, Sheet, panels_on, sheet_of, sheet_under
+from kreg_sim.reporting.figures.canvas import USUAL_LOOK, Sheet, panels_on, sheet_of
 from kreg_sim.reporting.figures.panel import Panel
 from kreg_sim.reporting.figures.styles import MOST_LEVELS, Look, Style, level_style, literal
 from kreg_sim.reporting.words import method_words, phrases, plain
@@ -161,14 +161,14 @@ class Pages:
         count, columns = len(parts), None
         if self.kind.before:  # Above each other, or side by side if there is one condition.
             count, columns = 2 * len(parts), max(len(parts), 2)
-        with sheet_of(title, spelled(common, brief=True), count, columns, look) as panels:
-            for panel, rows in zip(panels[-len(parts) :], parts, strict=True):
+        with sheet_of(title, spelled(common, brief=True), count, columns, look) as sheet:
+            for panel, rows in zip(sheet.panels[-len(parts) :], parts, strict=True):
                 self.kind.draw(panel, rows, self.findings)
-            for panel, rows in zip(panels, parts, strict=False):
+            for panel, rows in zip(sheet.panels, parts, strict=False):
                 panel.ax.set_title(literal(spelled(rows.iloc[0][telling].to_dict())))
                 if self.kind.before:
                     self.kind.before(panel, rows, self.findings)
-        return sheet_under(panels)
+        return sheet
 
     def draw_on(self, axes: Sequence[Axes], page: int, look: Look) -> None:
         parts = self._parts(page, len(axes))

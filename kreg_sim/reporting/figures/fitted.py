@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from kreg_sim.arrays import Floats
-from kreg_sim.reporting.figures.canvas import Sheet, sheet_of, sheet_under
+from kreg_sim.reporting.figures.canvas import Sheet, sheet_of
 from kreg_sim.reporting.figures.styles import DATA, FIT, literal
 
 _MOST_POINTS = 5000
@@ -32,8 +32,8 @@ def _bandwidth_title(part: Slice) -> str:
 def draw_slices(title: str, slices: Sequence[Slice]) -> Sheet:
     several = len(slices) > 1
     subtitle = "The other columns are at their medians" if several else ""
-    with sheet_of(title, subtitle, len(slices)) as panels:
-        for panel, part in zip(panels, slices, strict=True):
+    with sheet_of(title, subtitle, len(slices)) as sheet:
+        for panel, part in zip(sheet.panels, slices, strict=True):
             panel.axes(literal(part.column) + " ", "$y$")  # The space keeps a column called n or p from being renamed.
             step = -(-len(part.x) // _MOST_POINTS)
             panel.curve(
@@ -53,6 +53,6 @@ def draw_slices(title: str, slices: Sequence[Slice]) -> Sheet:
         # Far from the data an interval may be as wide as it likes.
         heights = np.concatenate([values for part in slices for values in (part.y, part.fit)])
         room = 0.15 * np.ptp(heights) or 1.0
-        for panel in panels:
+        for panel in sheet.panels:
             panel.ax.set_ylim(heights.min() - room, heights.max() + room)
-    return sheet_under(panels)
+    return sheet
