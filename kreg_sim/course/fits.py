@@ -69,7 +69,7 @@ def weights(setup: Setup) -> Sheet:
                 setup.weights(cell, setup.point(cell)),
                 level_style(0) | {"series": "weight"},
             )
-            panel.rule(QUERY, x=setup.point(cell), label=f"query $x$ = {setup.point(cell):g}")
+            panel.rule(QUERY | {"label": f"query $x$ = {setup.point(cell):g}"}, x=setup.point(cell))
             panel.ax.set_title(method_title(cell))
     return sheet
 

@@ -48,11 +48,9 @@ def tradeoff(setup: Setup) -> Sheet:
     with setup.sheet(1, ("truth", "n", "sigma", "kernel", "at")) as sheet:
         (panel,) = sheet.panels
         panel.axes("bandwidth", "squared error", log="x")
-        panel.rule(FLOOR, y=floor)
-        panel.label_end(floor, FLOOR)
+        panel.rule(FLOOR, y=floor, end_label=True)
         for name, style in (("bias2", BIAS), ("variance", VARIANCE), ("test_error", TEST_ERROR)):
-            panel.curve(h, rows[name], style, rows[f"{name}_se"])
-            panel.label_end(rows[name], style)
+            panel.curve(h, rows[name], style, rows[f"{name}_se"], end_label=True)
         least = f"least test error, $h$ = {best['best_bandwidth']:.2g}"
         panel.curve(best["best_bandwidth"], floor + best["best_mse"], BEST, label=least)
         if np.isfinite(where := best["bandwidth_bound"]):
@@ -101,12 +99,13 @@ def rates(setup: Setup) -> Sheet:
         variance.axes("bandwidth", "variance from noise", log="xy")
         for line, style in levels(rows, "bandwidth"):
             h, own = line["bandwidth"], slopes[slopes["p"] == summary["p"][line.index[0]]].dropna(subset="slope")
-            variance.curve(h, line["variance_noise"], style, line["variance_noise_se"])
+            exponent = f"\n{slope_words(own.iloc[0], 'h', with_verdict=False)}" if len(own) else ""
+            variance.curve(
+                h, line["variance_noise"], style, line["variance_noise_se"], end_label=style["label"] + exponent
+            )
             variance.curve(
                 h, line["variance_theory"], THEORY, label="asymptotic theory", series=f"{style['label']}, theory"
             )
-            exponent = f"\n{slope_words(own.iloc[0], 'h', with_verdict=False)}" if len(own) else ""
-            variance.label_end(line["variance_noise"], style, style["label"] + exponent)
         variance.ax.set_title(f"The variance, at $n$ = {summary['n'].max()}")
         draw_best(bandwidth, best, result, "n", "best_bandwidth", "best bandwidth $h$", "bandwidth_theory")
         draw_best(error, best, result, "n", "best_mse", "least mse", "mse_theory")
@@ -125,8 +124,7 @@ def curse(setup: Setup) -> Sheet:
         cube.ax.set(title="A cube that holds a fraction of the data", ylim=(0, 1))
         for position, p in enumerate(dimensions):
             style = level_style(position) | {"marker": "", "label": f"$p$ = {p}"}
-            cube.curve(fraction, fraction ** (1 / p), style)
-            cube.label_end(fraction ** (1 / p), style)
+            cube.curve(fraction, fraction ** (1 / p), style, end_label=True)
         for panel, truth in zip(of_truths, truths, strict=True):
             positions = [i for i, cell in enumerate(setup.study.cells) if cell.truth == truth]
             panel.family = truth
@@ -160,7 +158,6 @@ def variance(setup: Setup) -> Sheet:
         rows = at_a_common_bandwidth(setup.result)
         panel.axes("p", "variance from noise", log="y", ticks=rows["p"])
         for line, style in levels(rows, "p"):
-            panel.measured(line, "p", "variance_noise", style)
             growth = line["variance_noise"].iloc[-1] / line["variance_noise"].iloc[0]
-            panel.label_end(line["variance_noise"], style, f"{style['label']}\ngrows {times(growth)}")
+            panel.measured(line, "p", "variance_noise", style, end_label=f"{style['label']}\ngrows {times(growth)}")
     return sheet

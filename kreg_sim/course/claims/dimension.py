@@ -59,9 +59,9 @@ def _polynomials(keys: Keys) -> Evidence:
         (panel,) = sheet.panels
         panel.axes("degree", "mse", log="y", ticks=result.summary["degree"])
         for position, (p, rows) in enumerate(result.summary.groupby("p")):
+            terms = f"p = {p}, {term_count(p, int(rows['degree'].max()))} terms"
             style = level_style(position) | {"label": f"p = {p}"}
-            panel.curve(rows["degree"], rows["mse"], style, rows["mse_se"])
-            panel.label_end(rows["mse"], style, f"p = {p}, {term_count(p, int(rows['degree'].max()))} terms")
+            panel.curve(rows["degree"], rows["mse"], style, rows["mse_se"], end_label=terms)
     return Evidence(
         f"{setting}. On a line the best degree is {degree}, which has "
         f"{listed(str(term_count(p, degree)) for p in dimensions)} terms at p = {listed(map(str, dimensions))}.",

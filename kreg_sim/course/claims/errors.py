@@ -137,9 +137,7 @@ def _best_bandwidth(keys: Keys) -> Evidence:
         panel.axes("n", "best bandwidth $h$", log="xy", ticks=n)
         panel.curve(n, best["best_bandwidth"], BEST, label="measured")
         for position, (values, name) in enumerate([(minimiser, "the minimiser"), (printed, "as printed")]):
-            style = level_style(position) | {"marker": "", "label": name}
-            panel.curve(n, values, style)
-            panel.label_end(values, style)
+            panel.curve(n, values, level_style(position), end_label=True, marker="", label=name)
     return Evidence(
         f"{setting}, where the bound is sharp. C₁ = {c1:.3g} and C₂ = {c2:.3g}.",
         f"At n = {n[0]} the best h is {measured[0, 0]:.3g}, and the printed formula gives {printed[0]:.3g}.",
@@ -165,7 +163,7 @@ def _cross_validation(keys: Keys) -> Evidence:
         panel.curve(rows["bandwidth"], rows["mse"], MSE, rows["mse_se"], label="at a fixed $h$")
         panel.curve(best["best_bandwidth"], best["best_mse"], BEST, label="least error")
         panel.curve(h, of_bound[0], OTHER_MINIMUM, label="where the bound is least")
-        panel.rule(level_style(0), y=of_rule[0], marker="", label="with $h$ by cross-validation")
+        panel.rule(level_style(0) | {"marker": "", "label": "with $h$ by cross-validation"}, y=of_rule[0])
     return Evidence(
         f"{setting}. C₁ = {c1:.3g} and C₂ = {c2:.3g}, which no one with real data would know, give h = {h:.3g}.",
         f"That h has {times(of_bound[0] / best['best_mse'])} the least mse, and cross-validation, from the data alone, "

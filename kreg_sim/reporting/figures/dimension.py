@@ -7,7 +7,7 @@ from kreg_sim.analysis import laws
 from kreg_sim.analysis.exact import in_threads
 from kreg_sim.analysis.findings import Findings
 from kreg_sim.analysis.surveys import LearningCurve
-from kreg_sim.reporting.figures.facets import Kind, best_rows, by_method, by_p, levels, plotted, varying
+from kreg_sim.reporting.figures.facets import Kind, best_rows, by_method, by_p, draw_levels, levels, plotted, varying
 from kreg_sim.reporting.figures.panel import Panel
 from kreg_sim.reporting.figures.styles import GREY, THEORY, Style
 from kreg_sim.study import grouped, rounded
@@ -42,8 +42,8 @@ def _draw_curves(panel: Panel, rows: pd.DataFrame, findings: Findings) -> None:
     panel.axes("n", "least mse", log="xy")
     for line, style in levels(rows, "n"):
         if curve := _curve(findings, line):
-            panel.curve(curve.ns, curve.mse, style, marker="", label=None, series=f"{style['label']}, exact")
-            panel.label_end(curve.mse, style, style["label"])
+            exact = style | {"marker": "", "label": None, "series": f"{style['label']}, exact"}
+            panel.curve(curve.ns, curve.mse, exact, end_label=style["label"])
         simulated = line[(line["replicates"] > 0) & ~line["on_edge"]]
         panel.curve(simulated["n"], simulated["best_mse"], style, linestyle="none", label=None, series=style["label"])
     panel.explain("lines: exact; points: simulated", marker="o")
@@ -56,8 +56,7 @@ def _draw_slopes(panel: Panel, rows: pd.DataFrame, findings: Findings) -> None:
     for line, style in levels(rows, "n"):
         if curve := _curve(findings, line):
             slopes = np.gradient(np.log(curve.mse), np.log(curve.ns))
-            panel.curve(curve.ns, slopes, style, marker="", label=None, series=style["label"])
-            panel.label_end(slopes, style, style["label"])
+            panel.curve(curve.ns, slopes, style, end_label=style["label"], marker="")
             _draw_limit(panel, findings, line["cell"].iloc[0], curve.ns[-1], style)
 
 
@@ -86,9 +85,7 @@ def at_a_common_bandwidth(findings: Findings) -> pd.DataFrame:
 def draw_variance(panel: Panel, rows: pd.DataFrame, findings: Findings) -> None:
     panel.axes("p", "variance from noise", log="y", ticks=rows["p"])
     panel.remark = f"$h$ = {rows['h'].iloc[0]:.2g}"
-    for line, style in levels(rows, "p"):
-        panel.measured(line, "p", "variance_noise", style)
-        panel.label_end(line["variance_noise"], style)
+    draw_levels(panel, rows, "p", "variance_noise", end_label=True)
 
 
 KINDS = {

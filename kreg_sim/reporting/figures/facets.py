@@ -117,6 +117,11 @@ def levels(rows: pd.DataFrame, x: str) -> Iterator[tuple[pd.DataFrame, Style]]:
         yield line.sort_values(x), level_style(int(position)) | {"label": literal(line["line"].iloc[0])}
 
 
+def draw_levels(panel: Panel, rows: pd.DataFrame, x: str, y: str, end_label: bool = False) -> None:
+    for line, style in levels(rows, x):
+        panel.measured(line, x, y, style, end_label)
+
+
 def facet_keys(rows: pd.DataFrame, within: Sequence[str]) -> list[str]:
     follows_snr = ["sigma"] if "snr" in rows and rows["snr"].notna().all() else []
     return [key for key in key_columns(rows) if key not in (*within, *TUNINGS, *follows_snr)]

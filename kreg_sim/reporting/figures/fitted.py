@@ -45,7 +45,7 @@ def draw_slices(title: str, slices: Sequence[Slice]) -> Sheet:
                 label="fit + residual" if several else "data",
             )
             panel.curve(part.places, part.fit, FIT)
-            band = panel.ax.fill_between(part.places, part.low, part.high, color=FIT["color"], alpha=0.2, linewidth=0)
+            band = panel.band(part.places, part.low, part.high, FIT)
             panel.legend.setdefault("95% interval for the true function", band)
             for name, limit in (("lower limit", part.low), ("upper limit", part.high)):
                 panel.record(name, x=part.places, y=limit)

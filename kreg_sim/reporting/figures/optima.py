@@ -14,7 +14,7 @@ from kreg_sim.reporting.figures.styles import (
     GREY,
     INK,
     MOST_LEVELS,
-    MSE,
+    PARTS,
     THEORY,
     VARIANCE,
     level_style,
@@ -39,9 +39,8 @@ def draw_best(
 ) -> None:
     panel.axes(x, ylabel, log="xy" if x == "n" else "y", ticks=rows[x])
     for line, style in levels(rows, x):
-        panel.curve(line[x], line[y], style, line[f"{y}_se"])
         slope = _slope_in_n(findings, line, y) if x == "n" and (panel.is_roomy or rows["line"].nunique() < 4) else None
-        panel.label_end(line[y], style, slope and f"{style['label']}\n{slope}")
+        panel.curve(line[x], line[y], style, line[f"{y}_se"], end_label=f"{style['label']}\n{slope}" if slope else True)
     for line, style in levels(rows, x):
         _mark(panel, line[line["on_edge"]], x, y, style, "best tuning on the grid's edge")
     panel.fit_heights(rows[y])
@@ -67,9 +66,8 @@ def against_p(findings: Findings) -> pd.DataFrame:
 def draw_split(panel: Panel, rows: pd.DataFrame, findings: Findings, log: str = "y") -> None:
     rows = rows.sort_values("p")
     panel.axes("p", "squared error", log=log, ticks=rows["p"])
-    for name, style in (("bias2", BIAS), ("variance", VARIANCE), ("mse", MSE)):
-        panel.measured(rows, "p", name, style)
-        panel.label_end(rows[name], style)
+    for name, style in PARTS.items():
+        panel.measured(rows, "p", name, style, end_label=True)
 
 
 def _required_rows(findings: Findings) -> pd.DataFrame:
@@ -81,10 +79,8 @@ def _required_rows(findings: Findings) -> pd.DataFrame:
 def _draw_required(panel: Panel, rows: pd.DataFrame, findings: Findings) -> None:
     panel.axes("p", f"$n$ needed for mse = {findings.study.target_mse:g}", log="y", ticks=rows["p"])
     for line, style in levels(rows, "p"):
-        panel.curve(line["p"], line["required_n"], style)
-        panel.label_end(line["required_n"], style)
-        low, high = line["required_n_low"], line["required_n_high"]
-        panel.ax.fill_between(line["p"], low, high, color=style["color"], alpha=0.2, linewidth=0)
+        panel.curve(line["p"], line["required_n"], style, end_label=True)
+        panel.band(line["p"], line["required_n_low"], line["required_n_high"], style)
     panel.explain("95% interval", alpha=0.3, linewidth=9)
     for line, style in levels(rows, "p"):
         _mark(panel, line[line["extrapolated"]], "p", "required_n", style, "extrapolated beyond the n simulated")

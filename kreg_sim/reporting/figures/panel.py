@@ -10,6 +10,7 @@ from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 from matplotlib.ticker import FixedLocator, MaxNLocator
+from matplotlib.typing import ColorType
 from numpy.typing import ArrayLike
 
 from kreg_sim.reporting.figures.styles import GREY, Look, Style
@@ -19,10 +20,10 @@ _AXIS_LABELS = {"bandwidth": "bandwidth $h$", "n": "sample size $n$", "p": "dime
 
 
 class EndLabel(NamedTuple):
-    name: str  # of the line in the legend, where it is then not needed
+    name: str | None  # of the line in the legend, where it is then not needed
     text: str
     height: float
-    colour: str
+    colour: ColorType
 
 
 @dataclass
@@ -48,8 +49,21 @@ class Panel:
         self.names.append(name)
         return self.look.shows(name)
 
-    def curve(self, x: ArrayLike, y: ArrayLike, style: Style, se: ArrayLike | None = None, **changes: Any) -> None:
-        """A line, with a band of two standard errors. `series` names it in the numbers if no label does."""
+    def curve(
+        self,
+        x: ArrayLike,
+        y: ArrayLike,
+        style: Style,
+        se: ArrayLike | None = None,
+        *,
+        end_label: bool | str = False,
+        **changes: Any,
+    ) -> None:
+        """A line, with a band of two standard errors. `series` names it in the numbers if no label does.
+
+        `end_label` names it to the right of the axes, where nothing can cross it, if there is room. A text in place
+        of True says more than the legend could, so it is always shown.
+        """
         style = style | changes
         name, series = style.pop("label", None), style.pop("series", "")
         if not self.shows(name or series):
@@ -64,18 +78,20 @@ class Panel:
             margin = 2 * np.asarray(se, float)
             low = np.maximum(shown - margin, shown / 30) if is_log else y - margin
             if len(x) > 1:
-                self.ax.fill_between(x, low, shown + margin, color=line.get_color(), alpha=0.2, linewidth=0)
+                self.band(x, low, shown + margin, style)
             else:
                 self.ax.vlines(x, low, shown + margin, color=line.get_color())
-        if name and np.isfinite(shown).any():
-            self.legend.setdefault(name, line)
+        if len(heights := shown[np.isfinite(shown)]):
+            self._name(line, name, end_label, heights[-1])
 
-    def measured(self, rows: pd.DataFrame, x: str, name: str, style: Style) -> None:
-        """A column with its error. Where it has exact values beside it, those are the line and it is the points."""
-        changes: Style = {}
+    def band(self, x: ArrayLike, low: ArrayLike, high: ArrayLike, style: Style) -> Artist:
+        return self.ax.fill_between(x, low, high, color=style["color"], alpha=0.2, linewidth=0)
+
+    def measured(self, rows: pd.DataFrame, x: str, name: str, style: Style, end_label: bool | str = False) -> None:
+        """A column with any error. Where it has exact values beside it, those are the line and it is the points."""
         if self.exact(rows, x, name, style):
-            changes = {"linestyle": "none", "markevery": max(1, len(rows) // 30)}
-        self.curve(rows[x], rows[name], style, rows[f"{name}_se"], **changes)
+            style = style | {"linestyle": "none", "markevery": max(1, len(rows) // 30)}
+        self.curve(rows[x], rows[name], style, rows.get(f"{name}_se"), end_label=end_label)
 
     def exact(self, rows: pd.DataFrame, x: str, name: str, style: Style) -> bool:
         """Draws them under simulated values, and says whether there are any."""
@@ -92,24 +108,21 @@ class Panel:
         usual: Style = {"color": GREY, "linewidth": 1.3}
         self.legend.setdefault(meaning, Line2D([], [], **usual | style))
 
-    def label_end(self, y: ArrayLike, style: Style, text: str | None = None) -> None:
-        """Names a line to the right of the axes, where nothing can cross it. A `text` says more than the legend
-        could, so it is shown even where there is little room."""
-        heights = np.atleast_1d(np.asarray(y, float))
-        heights = heights[heights > 0 if self.ax.get_yscale() == "log" else np.isfinite(heights)]
-        if len(heights) and (text or self.is_roomy) and self.look.shows(style["label"]):
-            self.end_labels.append(EndLabel(style["label"], text or style["label"], heights[-1], style["color"]))
-
-    def rule(self, style: Style, x: float | None = None, y: float | None = None, **changes: Any) -> None:
+    def rule(self, style: Style, x: float | None = None, y: float | None = None, end_label: bool = False) -> None:
         """A vertical line at x, or a horizontal one at y."""
-        style = style | changes
-        name, series = style.pop("label", None), style.pop("series", "")
-        if not self.shows(name or series):
-            return
-        self.record(series or name or "", x=np.nan if x is None else x, y=np.nan if y is None else y)
-        line = self.ax.axhline(y or 0.0, **style) if x is None else self.ax.axvline(x, **style)
+        style = dict(style)
+        if self.shows(name := style.pop("label")):
+            self.record(name, x=np.nan if x is None else x, y=np.nan if y is None else y)
+            line = self.ax.axhline(y or 0.0, **style) if x is None else self.ax.axvline(x, **style)
+            self._name(line, name, end_label, y or 0.0)
+
+    def _name(self, line: Line2D, name: str | None, end_label: bool | str, height: float) -> None:
         if name:
             self.legend.setdefault(name, line)
+        if isinstance(end_label, str):
+            self.end_labels.append(EndLabel(name, end_label, height, line.get_color()))
+        elif end_label and name and self.is_roomy:
+            self.end_labels.append(EndLabel(name, name, height, line.get_color()))
 
     def axes(self, xlabel: str, ylabel: str, log: str = "", ticks: ArrayLike | None = None) -> None:
         """`log` names the logarithmic axes. `ticks` are the x values, to mark if they are few."""

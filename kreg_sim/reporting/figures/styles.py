@@ -18,6 +18,7 @@ INK, GREY, PALE = "#1a1a1a", "#707070", "#b8b8b8"
 BIAS: Style = {"color": "#D55E00", "marker": "o", "label": "bias²"}
 VARIANCE: Style = {"color": "#0072B2", "marker": "s", "linestyle": (0, (4, 1.5)), "label": "variance"}
 MSE: Style = {"color": "#882255", "marker": "^", "linestyle": (0, (6, 1.2, 1, 1.2)), "label": "mse"}
+PARTS = {"bias2": BIAS, "variance": VARIANCE, "mse": MSE}
 TEST_ERROR: Style = {"color": INK, "linewidth": 2.4, "label": "test error"}
 FLOOR: Style = {"color": GREY, "linestyle": ":", "label": "noise σ²"}
 TRUTH: Style = {"color": INK, "linestyle": (0, (4, 2)), "linewidth": 1.5, "label": "truth", "zorder": 4}

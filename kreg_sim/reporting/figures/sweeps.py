@@ -15,6 +15,7 @@ from kreg_sim.reporting.figures.facets import (
     Kind,
     by_method,
     by_p,
+    draw_levels,
     levels,
     tuned,
     tuning_axes,
@@ -27,6 +28,7 @@ from kreg_sim.reporting.figures.styles import BIAS, BOUND, FLOOR, GREY, THEORY, 
 from kreg_sim.reporting.words import heading
 
 _NOISE_VARIANCE = VARIANCE | {"label": "variance from noise"}
+_LEAST_MSE = {"color": GREY, "linewidth": 1, "linestyle": "--", "label": "least mse"}
 
 
 def _with_logarithms(findings: Findings, least: int) -> pd.DataFrame:
@@ -53,13 +55,13 @@ def draw_rates(panel: Panel, rows: pd.DataFrame, findings: Findings) -> None:
     x, shown, symbol = rows["value"], [], tuning_of(rows, findings).short
     tuning_axes(panel, rows, findings, "squared error")
     for quantity, style, rates in _slopes(rows, findings):
-        words = None
+        words: bool | str = True
         if len(rates) and rates["points"].iloc[0]:
             _draw_fitted_slope(panel, rates.iloc[0], style)
             words = f"{style['label']}\n{slope_words(rates.iloc[0], symbol)}"
-        panel.curve(x, rows[quantity], style, rows[f"{quantity}_se"], linestyle="none", markevery=max(1, len(x) // 30))
+        points = style | {"linestyle": "none", "markevery": max(1, len(x) // 30)}
+        panel.curve(x, rows[quantity], points, rows[f"{quantity}_se"], end_label=words)
         panel.exact(rows, "value", quantity, style)
-        panel.label_end(rows[quantity], style, words)
         prefix = quantity.removesuffix("_noise")
         panel.curve(x, rows[f"{prefix}_theory"], THEORY, series=f"{quantity}, leading term")
         panel.curve(x, rows[f"{prefix}_bound"], BOUND, series=f"{quantity}, bound")
@@ -92,10 +94,9 @@ def draw_local_slopes(panel: Panel, rows: pd.DataFrame, findings: Findings) -> N
     for quantity, style, rates in _slopes(rows, findings):
         clear = (rows[quantity] > 3 * rows[f"{quantity}_se"]) & (rows[quantity] > 1e-18)
         slopes = np.diff(np.log(rows[quantity].where(clear))) / np.diff(log_x)
-        panel.curve(np.exp((log_x[1:] + log_x[:-1]) / 2), slopes, style)
-        panel.label_end(slopes, style)
+        panel.curve(np.exp((log_x[1:] + log_x[:-1]) / 2), slopes, style, end_label=True)
         for slope in rates["expected"].dropna()[:1]:
-            panel.rule(THEORY, y=slope, label="expected")
+            panel.rule(THEORY | {"label": "expected"}, y=slope)
 
 
 def _collapse_rows(findings: Findings) -> pd.DataFrame:
@@ -126,8 +127,7 @@ def _method_rows(findings: Findings) -> pd.DataFrame:
 
 def draw_methods(panel: Panel, rows: pd.DataFrame, findings: Findings) -> None:
     panel.axes("bandwidth", "mse", log="xy")
-    for line, style in levels(rows, "bandwidth"):
-        panel.measured(line, "bandwidth", "mse", style)
+    draw_levels(panel, rows, "bandwidth", "mse")
     panel.fit_heights(rows["mse"].clip(upper=rows["mse"].min() * (5 if panel.look.linear else 1000)))
 
 
@@ -141,9 +141,8 @@ def _window_rows(findings: Findings) -> pd.DataFrame:
 
 def _draw_windows(panel: Panel, rows: pd.DataFrame, findings: Findings) -> None:
     panel.axes("bandwidth", "effective number of points", log="xy")
-    for line, style in levels(rows, "bandwidth"):
-        panel.curve(line["bandwidth"], line["effective_points"], style)
-    panel.rule(FLOOR, y=1, label="a single point")
+    draw_levels(panel, rows, "bandwidth", "effective_points")
+    panel.rule(FLOOR | {"label": "a single point"}, y=1)
 
 
 def _empty_rows(findings: Findings) -> pd.DataFrame:
@@ -153,8 +152,7 @@ def _empty_rows(findings: Findings) -> pd.DataFrame:
 
 def _draw_empty(panel: Panel, rows: pd.DataFrame, findings: Findings) -> None:
     panel.axes("bandwidth", "share empty or singular", log="x")
-    for line, style in levels(rows, "bandwidth"):
-        panel.curve(line["bandwidth"], line["degenerate"], style)
+    draw_levels(panel, rows, "bandwidth", "degenerate")
     panel.ax.set_ylim(-0.03, 1.03)
 
 
@@ -172,23 +170,18 @@ def _coverage_rows(findings: Findings) -> pd.DataFrame:
 
 def _draw_coverage(panel: Panel, rows: pd.DataFrame, findings: Findings, column: str = "coverage") -> None:
     tuning_axes(panel, rows, findings, column.replace("_", " "), log_y=False)
-    for line, style in levels(rows, "value"):
-        panel.curve(line["value"], line[column], style, line[f"{column}_se"])
-        panel.label_end(line[column], style)
+    draw_levels(panel, rows, "value", column, end_label=True)
     if column == "coverage":
-        panel.rule(FLOOR, y=rows["level"].iloc[0], label="the level claimed")
+        panel.rule(FLOOR | {"label": "the level claimed"}, y=rows["level"].iloc[0])
     if rows["mse"].notna().any():
-        panel.rule(
-            {"color": GREY, "linewidth": 1, "linestyle": "--"}, x=rows["value"][rows["mse"].idxmin()], label="least mse"
-        )
+        panel.rule(_LEAST_MSE, x=rows["value"][rows["mse"].idxmin()])
 
 
 def _draw_measures(panel: Panel, rows: pd.DataFrame, findings: Findings) -> None:
     tuning_axes(panel, rows, findings, "over the replicates", log_y=False)
     for position, column in enumerate(_other_measures(findings)):
-        panel.curve(
-            rows["value"], rows[column], level_style(position), rows[f"{column}_se"], label=literal(heading(column))
-        )
+        style = level_style(position) | {"label": literal(heading(column))}
+        panel.curve(rows["value"], rows[column], style, rows[f"{column}_se"])
 
 
 KINDS = {

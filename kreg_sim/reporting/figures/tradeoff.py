@@ -6,9 +6,7 @@ import pandas as pd
 from kreg_sim.analysis.findings import Findings
 from kreg_sim.reporting.figures.facets import Kind, best_rows, tuned, tuning_axes, tuning_text
 from kreg_sim.reporting.figures.panel import Panel
-from kreg_sim.reporting.figures.styles import BEST, BIAS, DATA, FIT, FLOOR, MSE, QUERY, TEST_ERROR, TRUTH, VARIANCE
-
-_PARTS = {"bias2": BIAS, "variance": VARIANCE, "mse": MSE}
+from kreg_sim.reporting.figures.styles import BEST, BIAS, DATA, FIT, FLOOR, PARTS, QUERY, TEST_ERROR, TRUTH, VARIANCE
 
 
 def _height_of_the_u(mse: pd.Series) -> float:
@@ -27,8 +25,7 @@ def draw_test_error(panel: Panel, rows: pd.DataFrame, findings: Findings) -> Non
     panel.curve(rows["value"], rows["test_error"], TEST_ERROR, rows["test_error_se"])
     panel.curve(least["value"], least["test_error"], BEST, label="least error")
     if np.isfinite(floor):
-        panel.rule(FLOOR, y=floor, zorder=1)
-        panel.label_end(floor, FLOOR)
+        panel.rule(FLOOR | {"zorder": 1}, y=floor, end_label=True)
     else:  # A user's noise does not state its variance.
         floor = least["test_error"] - least["mse"]
     height = max(_height_of_the_u(rows["mse"]), 1.3 * (least["test_error"] - floor), 1e-12)
@@ -38,14 +35,13 @@ def draw_test_error(panel: Panel, rows: pd.DataFrame, findings: Findings) -> Non
 
 def draw_parts(panel: Panel, rows: pd.DataFrame, findings: Findings) -> None:
     tuning_axes(panel, rows, findings, "squared error")
-    for name, style in _PARTS.items():
-        panel.measured(rows, "value", name, style)
-        panel.label_end(rows[name], style)
+    for name, style in PARTS.items():
+        panel.measured(rows, "value", name, style, end_label=True)
     if rows["mse"].notna().any():
         least = rows.loc[rows["mse"].idxmin()]
         panel.curve(least["value"], least["mse"], BEST, label="least error")
         highest = _height_of_the_u(rows["mse"]) if panel.look.linear else np.inf
-        panel.fit_heights(rows[list(_PARTS)].clip(upper=highest), least["mse"] / 300)
+        panel.fit_heights(rows[list(PARTS)].clip(upper=highest), least["mse"] / 300)
 
 
 def _on_a_line(findings: Findings) -> pd.DataFrame:
@@ -75,7 +71,7 @@ def _draw_fit(panel: Panel, rows: pd.DataFrame, findings: Findings) -> None:
         if not example:
             panel.curve(points["x1"], points["true_value"], TRUTH, marker=marker)
     if isinstance(cell.at, tuple):
-        panel.rule(QUERY, x=cell.at[0], label="where error is measured")
+        panel.rule(QUERY | {"label": "where error is measured"}, x=cell.at[0])
 
 
 def _along_x_rows(findings: Findings) -> pd.DataFrame:
@@ -89,8 +85,7 @@ def _draw_along_x(panel: Panel, rows: pd.DataFrame, findings: Findings) -> None:
     panel.axes("$x$", "squared error")
     panel.family, panel.remark = (row["truth"], row["design"], row["sigma"]), tuning_text(row, findings)
     for name, style in (("bias2", BIAS), ("variance", VARIANCE)):
-        panel.curve(points["x1"], points[name], style, points[f"{name}_se"])
-        panel.label_end(points[name], style)
+        panel.curve(points["x1"], points[name], style, points[f"{name}_se"], end_label=True)
     panel.ax.set_ylim(bottom=min(0, points["bias2"].min()))
 
 
