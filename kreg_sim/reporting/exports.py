@@ -9,7 +9,8 @@ from typing import Any
 import pandas as pd
 
 from kreg_sim.analysis.findings import Findings
-from kreg_sim.analysis.tables import key_columns, measure_columns
+from kreg_sim.analysis.tables import measure_columns
+from kreg_sim.reporting.keys import METHOD, implied_keys, telling_keys
 from kreg_sim.reporting.words import heading, in_plain_words, label, listed, method_words, option_words, plain
 from kreg_sim.study import GROUPS
 
@@ -80,11 +81,6 @@ def with_error(value: float, error: float) -> str:
     return f"{value:.{-last}f} ({max(error, 10.0**last):.{-last}f})"
 
 
-def telling_keys(table: pd.DataFrame) -> list[str]:
-    """The keys that differ between rows. A parameter that only some rows have does not tell them apart."""
-    return [name for name in key_columns(table) if table[name].nunique(dropna="." in name or name == "kernel") > 1]
-
-
 def headline_rates(rates: pd.DataFrame, most: int | None = None) -> pd.DataFrame:
     """The declared checks and any that disagree, and then the others, up to `most`; slopes in n at each fixed
     bandwidth are too many and too alike, unless there are no others."""
@@ -112,32 +108,12 @@ def verdict_counts(rates: pd.DataFrame) -> str:
     return listed([f"{count:,} {one if count == 1 else many}" for count, (one, many) in found] or ["there are none"])
 
 
-def readable(
-    findings: Findings,
-    name: str,
-    rows: Callable[[pd.DataFrame], pd.DataFrame] = lambda table: table,
-    brief: bool = False,
-) -> pd.DataFrame:
-    """A table's main columns as text, with standard errors in brackets; if `brief`, only that of mse."""
-    whole = getattr(findings, name)
-    table = _with_intervals(rows(whole), name)
-    keys, shown = telling_keys(table if name == "rates" else whole), list(_SHOWN[name])
-    if name in ("best", "summary"):
-        keys += [key for key in findings.tuning_columns if key not in keys]
-        shown[4:4] = measure_columns(findings.cells)
-    if name == "selection":
-        shown += measure_columns(findings.cells)
-        shown = [column for column in shown if table[column].notna().any() or table.empty]
-    if "snr" in whole and whole["snr"].notna().all():  # It gives sigma.
-        keys = [key for key in keys if key != "sigma"]
-    if name == "required_n":
-        keys = [key for key in keys if key.split(".")[0] not in ("estimator", "kernel", "selector")]
+def readable(findings: Findings, name: str, rows: pd.DataFrame, brief: bool = False) -> pd.DataFrame:
+    """Some rows of a table, as text. Standard errors are in brackets; if `brief`, only that of mse."""
+    table = _with_intervals(rows, name)
+    keys = _keys_to_show(findings, name, table)
     columns = {_heading(key, keys): list(map(label, table[key])) for key in keys if table[key].notna().any()}
-    for column in shown:
-        if column in _IF_ANY and (
-            table[column].isna().all() or (column == "mse_exact" and not table["replicates"].any())
-        ):
-            continue
+    for column in _columns_to_show(findings, name, table):
         if f"{column}_se" in table and not (brief and column in ("bias2", "variance", "test_error")):
             columns[column] = list(map(with_error, table[column], table[f"{column}_se"]))
         else:
@@ -145,6 +121,26 @@ def readable(
     if name == "best" and table["on_edge"].any():
         columns["edge"] = ["on edge" if on_edge else "" for on_edge in table["on_edge"]]
     return pd.DataFrame(columns)
+
+
+def _keys_to_show(findings: Findings, name: str, rows: pd.DataFrame) -> list[str]:
+    whole = getattr(findings, name)
+    keys = telling_keys(rows if name == "rates" else whole)
+    if name in ("best", "summary"):
+        keys += [key for key in findings.tuning_columns if key not in keys]
+    left_out = [*implied_keys(whole), *(METHOD if name == "required_n" else ())]
+    return [key for key in keys if key.split(".")[0] not in left_out]
+
+
+def _columns_to_show(findings: Findings, name: str, rows: pd.DataFrame) -> list[str]:
+    shown, measures = list(_SHOWN[name]), measure_columns(findings.cells)
+    if name == "selection":
+        return [column for column in shown + measures if rows[column].notna().any() or rows.empty]
+    if name in ("best", "summary"):
+        shown[4:4] = measures
+        if not rows["replicates"].any():  # Then mse is itself the exact value.
+            shown.remove("mse_exact")
+    return [column for column in shown if column not in _IF_ANY or rows[column].notna().any()]
 
 
 def _heading(key: str, keys: list[str]) -> str:
@@ -203,7 +199,7 @@ def in_words(table: pd.DataFrame) -> pd.DataFrame:
 
 
 def latex_text(findings: Findings, name: str) -> str:
-    table = in_words(readable(findings, name))
+    table = in_words(readable(findings, name, getattr(findings, name)))
     alignment = "".join(
         "r" if table[column].astype(str).str.fullmatch(r"[-+\d.e ()]*").all() else "l" for column in table
     )

@@ -13,7 +13,8 @@ from kreg_sim.analysis.notes import about_the_keys
 from kreg_sim.analysis.series import conditions, with_swept_parameters_as_tunings
 from kreg_sim.analysis.tables import label_frame
 from kreg_sim.analysis.windows import points_in_a_window
-from kreg_sim.reporting.exports import in_words, telling_keys
+from kreg_sim.reporting.exports import in_words
+from kreg_sim.reporting.keys import telling_keys
 from kreg_sim.reporting.terminal import new_console, titled_table
 from kreg_sim.reporting.words import plain
 from kreg_sim.simulation.planning import plan_blocks

@@ -33,20 +33,18 @@ _TABLES = {
 
 
 def _table(findings: Findings, name: str, most: int) -> dict[str, Any]:
-    def first_rows(rows: pd.DataFrame) -> pd.DataFrame:
-        if name == "rates":
-            headline = headline_rates(rows)
-            rows = pd.concat([headline, rows.drop(headline.index)])
-        return rows.head(most)
-
-    table, remarks = without_remarks(readable(findings, name, first_rows))
+    rows = getattr(findings, name)
+    if name == "rates":
+        headline = headline_rates(rows)
+        rows = pd.concat([headline, rows.drop(headline.index)])
+    table, remarks = without_remarks(readable(findings, name, rows.head(most)))
     cells = in_words(table)
     return {
         "name": name,
         "title": _TABLES[name],
         "columns": list(cells.columns),
         "rows": list(zip(cells.to_numpy().tolist(), remarks, strict=True)),
-        "count": len(getattr(findings, name)),
+        "count": len(rows),
     }
 
 

@@ -10,7 +10,7 @@ from kreg_sim.analysis.best import Best
 from kreg_sim.analysis.examples import MOST_CONDITIONS, steps_of
 from kreg_sim.analysis.findings import Findings
 from kreg_sim.arrays import Floats, evenly_chosen
-from kreg_sim.reporting.exports import telling_keys
+from kreg_sim.reporting.keys import telling_keys
 from kreg_sim.reporting.words import label, phrases
 
 _MOST_POINTS = 100

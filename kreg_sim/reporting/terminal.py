@@ -10,10 +10,10 @@ from rich.table import Table
 from rich.text import Text
 
 from kreg_sim.analysis.findings import Findings
-from kreg_sim.analysis.tables import key_columns
 from kreg_sim.arrays import evenly_chosen
 from kreg_sim.reporting.answer import answer_paragraphs
 from kreg_sim.reporting.exports import headline_rates, in_words, readable, without_remarks
+from kreg_sim.reporting.keys import best_against_runner_up
 from kreg_sim.reporting.words import heading, in_plain_words, terms_in
 
 MOST_LINES = 40
@@ -79,7 +79,7 @@ def _sections(findings: Findings) -> list[_Section]:
     def add(title: str, name: str, rows: pd.DataFrame, is_ranked: bool = False) -> None:
         if len(rows):
             some = rows.iloc[evenly_chosen(range(len(rows)), most)]
-            table = readable(findings, name, lambda _: some, brief=True)
+            table = readable(findings, name, some, brief=True)
             sections.append(_Section(title, name, table, len(getattr(findings, name)), is_ranked))
 
     rates = headline_rates(findings.rates, most)
@@ -94,8 +94,7 @@ def _sections(findings: Findings) -> list[_Section]:
     if not findings.study.checks:
         add(*slopes)
     if findings.best["estimator"].nunique() > 1:
-        pairs = findings.comparisons
-        add("The best method against the runner-up", "comparisons", pairs.drop_duplicates(key_columns(pairs) or None))
+        add("The best method against the runner-up", "comparisons", best_against_runner_up(findings.comparisons))
     return sections
 
 

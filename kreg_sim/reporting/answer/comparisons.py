@@ -3,9 +3,7 @@
 import pandas as pd
 
 from kreg_sim.analysis.findings import Findings
-from kreg_sim.analysis.tables import key_columns
 from kreg_sim.reporting.answer.conditions import (
-    METHOD,
     MOST_METHODS,
     condition_keys,
     method_in_a_sentence,
@@ -14,6 +12,7 @@ from kreg_sim.reporting.answer.conditions import (
     sentence,
     with_results,
 )
+from kreg_sim.reporting.keys import METHOD, best_against_runner_up
 from kreg_sim.reporting.words import counted, listed, plain, times
 
 
@@ -22,8 +21,7 @@ def winners(findings: Findings) -> str | None:
     differ_in_rule_alone = best["selector"].notna().any() and len(best.value_counts(["estimator", "kernel"])) < 2
     if differ_in_rule_alone or (table := table[table["ratio"] > 0]).empty:
         return None
-    # The first row of each condition sets the best method against the runner-up.
-    closest = table.drop_duplicates(key_columns(table))
+    closest = best_against_runner_up(table)
     return _in_one_condition(findings, closest.iloc[0]) if len(closest) == 1 else _in_many(findings, closest)
 
 

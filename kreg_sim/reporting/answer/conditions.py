@@ -6,10 +6,9 @@ import numpy as np
 import pandas as pd
 
 from kreg_sim.analysis.findings import Findings
-from kreg_sim.reporting.exports import telling_keys
+from kreg_sim.reporting.keys import implied_keys, telling_keys
 from kreg_sim.reporting.words import capitalised, method_words, phrases
 
-METHOD = ("estimator", "kernel", "selector")
 MOST_METHODS = 5
 
 
@@ -21,8 +20,7 @@ def with_results(findings: Findings) -> pd.DataFrame:
 
 def condition_keys(findings: Findings, table: pd.DataFrame, varied: Sequence[str] = ()) -> list[str]:
     """Those that tell the rows apart, beside the `varied` ones."""
-    follows_snr = "snr" in table and table["snr"].notna().all()
-    ignored = {*findings.tuning_columns, *(["sigma"] if follows_snr else [])}
+    ignored = {*findings.tuning_columns, *implied_keys(table)}
     return [key for key in telling_keys(table) if key not in ignored and key.split(".")[0] not in varied]
 
 

@@ -4,7 +4,6 @@ import pandas as pd
 
 from kreg_sim.analysis.findings import Findings
 from kreg_sim.reporting.answer.conditions import (
-    METHOD,
     MOST_METHODS,
     condition_keys,
     method_in_a_sentence,
@@ -13,6 +12,7 @@ from kreg_sim.reporting.answer.conditions import (
     sentence,
     with_results,
 )
+from kreg_sim.reporting.keys import METHOD
 from kreg_sim.reporting.words import label, listed, plain, times
 
 # Below this, an error is the rounding of the fits.

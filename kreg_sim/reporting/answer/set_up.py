@@ -4,6 +4,7 @@ import pandas as pd
 
 from kreg_sim.analysis.findings import Findings
 from kreg_sim.analysis.tables import key_columns
+from kreg_sim.reporting.keys import implied_keys
 from kreg_sim.reporting.words import capitalised, heading, is_usual, label, listed, option_words, phrase
 
 _MOST_VALUES, _MOST_PARAMETERS = 5, 4
@@ -14,7 +15,7 @@ def set_up(findings: Findings) -> str:
     method = _values(table, "estimator")
     if table["kernel"].notna().any():
         method += f" ({_values(table, 'kernel')} kernel)"
-    noise = "snr" if "snr" in table and table["snr"].notna().all() else "sigma"
+    noise = "snr" if "sigma" in implied_keys(table) else "sigma"
     size = f"n = {_values(table, 'n')}"
     if (table["p"] > 1).any():
         size += f" in p = {_values(table, 'p')} dimensions"

@@ -12,13 +12,12 @@ from kreg_sim.analysis.findings import Findings
 from kreg_sim.analysis.tables import key_columns
 from kreg_sim.methods import TUNINGS
 from kreg_sim.methods.tuning import Tuning
-from kreg_sim.reporting.exports import telling_keys
 from kreg_sim.reporting.figures.canvas import USUAL_LOOK, Sheet, panels_on, sheet_of
 from kreg_sim.reporting.figures.panel import Panel
 from kreg_sim.reporting.figures.styles import MOST_LEVELS, Look, Style, level_style, literal
+from kreg_sim.reporting.keys import METHOD, implied_keys, telling_keys
 from kreg_sim.reporting.words import method_words, phrases, plain
 
-METHOD = ("estimator", "kernel", "selector")
 Drawing = Callable[[Panel, pd.DataFrame, Findings], None]
 
 
@@ -123,8 +122,7 @@ def draw_levels(panel: Panel, rows: pd.DataFrame, x: str, y: str, end_label: boo
 
 
 def facet_keys(rows: pd.DataFrame, within: Sequence[str]) -> list[str]:
-    follows_snr = ["sigma"] if "snr" in rows and rows["snr"].notna().all() else []
-    return [key for key in key_columns(rows) if key not in (*within, *TUNINGS, *follows_snr)]
+    return [key for key in key_columns(rows) if key not in (*within, *TUNINGS, *implied_keys(rows))]
 
 
 def varying(rows: pd.DataFrame, x: str, within: Sequence[str] = (), least: int = 2) -> pd.DataFrame:

@@ -22,6 +22,7 @@ from kreg_sim.reporting.figures.styles import (
     wrapped,
 )
 from kreg_sim.reporting.figures.sweeps import slope_words
+from kreg_sim.reporting.keys import best_against_runner_up
 from kreg_sim.reporting.words import method_words
 
 _SHARE = "truth.interaction.share"
@@ -90,9 +91,7 @@ def _winner_rows(findings: Findings) -> pd.DataFrame:
     table = findings.comparisons
     if _SHARE not in table:
         return table[:0]
-    keys = list(table.columns[: table.columns.get_loc("method")])
-    # The first row of each condition sets the best method against the runner-up.
-    rows = varying(table[table[_SHARE].notna()].drop_duplicates(keys), _SHARE, ("p",))
+    rows = varying(best_against_runner_up(table.dropna(subset=_SHARE)), _SHARE, ("p",))
     order = list(dict.fromkeys(findings.best["method"]))
     return rows.assign(style=[order.index(method) for method in rows["method"]])
 
