@@ -16,7 +16,7 @@ from kreg_sim.analysis.windows import points_in_a_window
 from kreg_sim.reporting.exports import in_words
 from kreg_sim.reporting.keys import telling_keys
 from kreg_sim.reporting.terminal import new_console, titled_table
-from kreg_sim.reporting.words import plain
+from kreg_sim.reporting.words import plain, span
 from kreg_sim.simulation.planning import plan_blocks
 from kreg_sim.simulation.preflight import estimate, try_own_functions
 from kreg_sim.simulation.runner import Progress
@@ -44,12 +44,8 @@ def show_plan(study: Study) -> None:
     ends = [(cells[group[0]], cells[group[-1]]) for group in groups[:_MOST_ROWS]]
     labels = label_frame([labels_without(first, ()) for first, _ in ends])
     table = labels[telling_keys(labels) or ["truth", "n", "p"]].map(plain)
-
-    def span(first: object, last: object) -> str:
-        return " to ".join(dict.fromkeys([plain(first), plain(last)]))
-
     table["cells"] = [str(len(group)) for group in groups[:_MOST_ROWS]]
-    table["tuning"] = [span(first.tuning, last.tuning) for first, last in ends]
+    table["tuning"] = [span(plain(first.tuning), plain(last.tuning)) for first, last in ends]
     table["points per window"] = [span(_window_points(first), _window_points(last)) for first, last in ends]
     title = f"{len(cells):,} cells in {len(groups):,} conditions, {study.replicates:,} replicates each"
     console.print(titled_table(title, in_words(table)))

@@ -83,8 +83,8 @@ def listed(items: Iterable[str], joint: str = "and") -> str:
     return f"{', '.join(others)} {joint} {last}" if others else last
 
 
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}" if count == 1 else f"{count:,} {noun}s"
+def span(first: str, last: str) -> str:
+    return first if first == last else f"{first} to {last}"
 
 
 def capitalised(text: str) -> str:

@@ -16,12 +16,12 @@ def answer_paragraphs(findings: Findings) -> list[str]:
 
 def _found(findings: Findings) -> str:
     """What the study sweeps says what it asks. The most particular questions come first."""
-    candidates = [comparisons.n_needed, comparisons.coverage, comparisons.rules]
+    candidates = [comparisons.n_needed(findings), comparisons.coverage(findings), comparisons.rules(findings)]
     if findings.study.checks:  # It asks about its slopes, and sweeps p or n for their sake.
-        candidates += [comparisons.winners]
+        candidates += [comparisons.winners(findings)]
     else:
-        candidates += [errors.along_dimension, comparisons.winners, errors.along_sample_size]
-    sentences = [sentence for candidate in candidates if (sentence := candidate(findings))][:_MOST_FINDINGS]
+        candidates += [errors.along(findings, "p"), comparisons.winners(findings), errors.along(findings, "n")]
+    sentences = [sentence for sentence in candidates if sentence][:_MOST_FINDINGS]
     if findings.study.checks and not sentences:
         return ""
     if not sentences:

@@ -13,7 +13,7 @@ from kreg_sim.reporting.answer.conditions import (
     with_results,
 )
 from kreg_sim.reporting.keys import METHOD, best_against_runner_up
-from kreg_sim.reporting.words import counted, listed, plain, times
+from kreg_sim.reporting.words import listed, plain, span, times
 
 
 def winners(findings: Findings) -> str | None:
@@ -47,7 +47,7 @@ def _in_many(findings: Findings, closest: pd.DataFrame) -> str:
     widest = closest.loc[closest.loc[closest["winner"].notna(), "ratio"].idxmin()]
     winner, other = method_in_a_sentence(widest["winner"]), method_in_a_sentence(widest["other"])
     return (
-        f"Of {counted(len(closest), 'condition')}, {listed(tally)}. "
+        f"Of {len(closest):,} conditions, {listed(tally)}. "
         f"The lead is widest for {name_of(widest, condition_keys(findings, closest))}: the runner-up, "
         f"{other}, has {times(1 / widest['ratio'])} the mse of {winner}."
     )
@@ -86,19 +86,16 @@ def rules(findings: Findings) -> str | None:
     else:
         column, opening = "mse", "With the tuning chosen from the data, the mse is"
     by_rule = table.dropna(subset=column).groupby("selector", sort=False)[column]
-    return f"{opening} {listed([f'{_span(values.map(plain), values)} under {rule}' for rule, values in by_rule])}."
+    each = [f"{span(plain(values.min()), plain(values.max()))} under {rule}" for rule, values in by_rule]
+    return f"{opening} {listed(each)}."
 
 
 def coverage(findings: Findings) -> str | None:
     if "coverage" not in findings.best or (rows := findings.best.dropna(subset="coverage")).empty:
         return None
     covered = [
-        f"{kind} {level:.0%} intervals cover the truth {_span(shares.map('{:.0%}'.format), shares)} of the time"
+        f"{kind} {level:.0%} intervals cover the truth {span(f'{shares.min():.0%}', f'{shares.max():.0%}')} of the time"
         for (kind, level), shares in rows.groupby(["interval", "level"], sort=False)["coverage"]
     ]
     is_swept = len(with_results(findings)) < len(findings.cells) / len(covered)
     return sentence("", ("at the tuning with the least mse, " if is_swept else "") + listed(covered[:MOST_METHODS]))
-
-
-def _span(texts: pd.Series, values: pd.Series) -> str:
-    return " to ".join(dict.fromkeys([texts[values.idxmin()], texts[values.idxmax()]]))

@@ -14,6 +14,7 @@ from kreg_sim.reporting.answer.conditions import (
 )
 from kreg_sim.reporting.keys import METHOD
 from kreg_sim.reporting.words import label, listed, plain, times
+from kreg_sim.study import Cell
 
 # Below this, an error is the rounding of the fits.
 _NOTHING = 1e-20
@@ -26,19 +27,19 @@ def least_error(findings: Findings) -> str:
     keys = condition_keys(findings, rows)
 
     def described(row: pd.Series) -> str:
-        return f"{plain(row['mse'])} ({', '.join(filter(None, [name_of(row, keys), _tuning(findings, row)]))})"
+        where = filter(None, [name_of(row, keys), _tuning(findings.cells[row["cell"]])])
+        return f"{plain(row['mse'])} ({', '.join(where)})"
 
     lowest, highest = rows.loc[rows["mse"].idxmin()], rows.loc[rows["mse"].idxmax()]
     return f"Over the {len(rows):,} conditions, the least mse runs from {described(lowest)} to {described(highest)}."
 
 
-def _tuning(findings: Findings, row: pd.Series) -> str:
-    cell = findings.cells[row["cell"]]
+def _tuning(cell: Cell) -> str:
     return f"{cell.tuned_by.short} = {plain(cell.tuning)}" if cell.tuned_by and cell.has_fixed_tuning else ""
 
 
 def _parts(findings: Findings, row: pd.Series) -> str:
-    tuning, is_swept = _tuning(findings, row), len(findings.bests[row.name].positions) > 1
+    tuning, is_swept = _tuning(findings.cells[row["cell"]]), len(findings.bests[row.name].positions) > 1
     if is_swept:
         opening = f"The error is least at {tuning}, where the mse is"
     else:
@@ -58,22 +59,14 @@ def _trade_off(findings: Findings, row: pd.Series) -> str:
         end = findings.cell_table.loc[position]
         if position != best.position and end["mse"] > 1.01 * row["mse"] > _NOTHING:
             part = max(("bias2", "variance"), key=lambda name: end[name] - row[name])
-            where = _tuning(findings, pd.Series({"cell": position}))
+            where = _tuning(findings.cells[position])
             ends.append(
                 f"at {where} more {part.replace('2', '²')} makes the mse {times(end['mse'] / row['mse'])} as large"
             )
     return sentence("", "; ".join(ends)) if ends else ""
 
 
-def along_dimension(findings: Findings) -> str | None:
-    return _along(findings, "p")
-
-
-def along_sample_size(findings: Findings) -> str | None:
-    return _along(findings, "n")
-
-
-def _along(findings: Findings, key: str) -> str | None:
+def along(findings: Findings, key: str) -> str | None:
     """From the least value of the key to the greatest, for each method that has both."""
     rows, setting = one_setting(findings, with_results(findings), (key, *METHOD))
     low, high, changes = rows[key].min(), rows[key].max(), []

@@ -5,7 +5,7 @@ import pandas as pd
 from kreg_sim.analysis.findings import Findings
 from kreg_sim.reporting.answer.conditions import condition_keys, name_of, sentence
 from kreg_sim.reporting.exports import headline_rates, verdict_counts
-from kreg_sim.reporting.words import heading
+from kreg_sim.reporting.words import heading, span
 
 _MOST_KINDS, _MOST_NAMED = 2, 3
 _WHY = {
@@ -51,7 +51,7 @@ def _of_one_kind(findings: Findings, rows: pd.DataFrame) -> str:
 
 def _span(values: pd.Series, spelling: str) -> str:
     nearest, farthest = sorted([values.min(), values.max()], key=abs)
-    return " to ".join(dict.fromkeys(format(value, spelling) for value in (nearest, farthest)))
+    return span(format(nearest, spelling), format(farthest, spelling))
 
 
 def _why(findings: Findings, rates: pd.DataFrame) -> str:
