@@ -203,8 +203,7 @@ class LinearSmoother(RegressorMixin, BaseEstimator):
 
     def _robust(self) -> RobustIntervals:
         if "intervals" not in self._lazy:
-            mass = np.ones(len(self._y)) if self._mass is None else self._mass
-            self._lazy["intervals"] = RobustIntervals(self._fit.of_higher_degree(), self._inner(self._x), self._y, mass)
+            self._lazy["intervals"] = RobustIntervals(self._fit.of_higher_degree(), self._inner(self._x), self._y)
         return self._lazy["intervals"]
 
     def weights(self, X: ArrayLike) -> Floats:

@@ -14,6 +14,7 @@ from kreg_sim.errors import DegenerateFitWarning, InputError, SearchLimitWarning
 from kreg_sim.estimators.base import KernelLike, LinearSmoother, warn
 from kreg_sim.own_data.fits import LocalFit
 from kreg_sim.own_data.preparation import column_scales, merge_copies, without_far_rows
+from kreg_sim.own_data.reading import neighbour_count
 from kreg_sim.smoothing.kernels import as_kernel
 from kreg_sim.smoothing.local_polynomial import LocalPolynomial
 from kreg_sim.smoothing.monomials import term_count
@@ -68,7 +69,7 @@ class KernelRegression(LinearSmoother):
                 f"more than the {n} sample{'s' * (n > 1)}"
             )
         if self.span is not None:
-            self._fit = self._with_a_span(smoother, x, response, mass)
+            self._fit = self._with_a_span(self.span, smoother, x, response, mass)
         elif isinstance(self.bandwidth, str):
             self._fit = self._with_a_rule(rule_name(self.bandwidth), smoother, x, response, mass)
             if p == 1:
@@ -87,16 +88,14 @@ class KernelRegression(LinearSmoother):
         choice = with_its_own_score(*self._search)
         return pd.DataFrame({"bandwidth": choice.tried, "criterion": choice.scores})
 
-    def _with_a_span(self, smoother: LocalPolynomial, x: Floats, y: Floats, mass: Floats | None) -> LocalFit:
-        n, span = len(x), self.span
-        require(
-            isinstance(span, Real) and span * n >= 1 and span <= 1, "span", f"between 1/n = {1 / n:.3g} and 1", span
-        )
-        assert span is not None
+    def _with_a_span(
+        self, span: float, smoother: LocalPolynomial, x: Floats, y: Floats, mass: Floats | None
+    ) -> LocalFit:
+        neighbours = neighbour_count("span", span, len(x))
         if self.standardize and x.shape[1] > 1:
             self._scales = column_scales(x)
         self.bandwidth_ = None
-        return LocalFit(smoother, x / self._scales, y, mass, neighbours=int(span * n))
+        return LocalFit(smoother, x / self._scales, y, mass, neighbours=neighbours)
 
     def _with_a_rule(self, rule: str, smoother: LocalPolynomial, x: Floats, y: Floats, mass: Floats | None) -> LocalFit:
         rows, responses, masses = without_far_rows(*merge_copies(x, y, mass))

@@ -11,7 +11,7 @@ from kreg_sim.arrays import Floats
 from kreg_sim.errors import DegenerateFitWarning, InputError, require
 from kreg_sim.localreg import rbf
 from kreg_sim.own_data.fits import LocalFit
-from kreg_sim.own_data.reading import check_length, numbers
+from kreg_sim.own_data.reading import check_length, neighbour_count, numbers
 from kreg_sim.smoothing.kernels import as_kernel
 from kreg_sim.smoothing.local_polynomial import LocalPolynomial, check_bandwidths
 
@@ -51,10 +51,7 @@ def localreg(
         require(isinstance(radius, Real), "radius", "a number", radius)
         fit = LocalFit(smoother, points, response, None, float(check_bandwidths([radius], "radius")[0]))
     else:
-        require(
-            isinstance(frac, Real) and frac * n >= 1 and frac <= 1, "frac", f"between 1/n = {1 / n:.3g} and 1", frac
-        )
-        fit = LocalFit(smoother, points, response, None, neighbours=int(frac * n))
+        fit = LocalFit(smoother, points, response, None, neighbours=neighbour_count("frac", frac, n))
     if not len(queries):
         return np.empty(0)
     values, degenerate = fit.predict(queries)

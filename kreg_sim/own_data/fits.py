@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, Protocol
+from typing import Any
 
 import numpy as np
 
@@ -20,29 +20,6 @@ _WEIGHTS_AT_ONCE = 2**23
 _FOR_AN_INTERVAL = 1e-6  # the precision that its centre needs
 
 
-class Fit(Protocol):
-    def predict(self, queries: Floats) -> tuple[Floats, Bools]:
-        """The fit, and where it was degenerate."""
-
-    def variances(self, queries: Floats) -> Floats:
-        """sum_i l_i^2 / m_i."""
-
-    def weights(self, queries: Floats) -> Floats: ...
-
-    def gradients(self, queries: Floats) -> Floats:
-        """(queries, p), NaN where a window does not determine a slope."""
-
-    def weight_pieces(self, queries: Floats) -> Iterator[Any]:
-        """The same, some rows at a time, as dense or sparse arrays."""
-
-    def of_higher_degree(self) -> "Fit":
-        """At the same bandwidth, and without the leading term of this fit's bias, as far as the data allow."""
-
-    @property
-    def diagonals(self) -> tuple[Floats, Floats]:
-        """Of the smoother S at the data, and of its square S S' under the masses."""
-
-
 @dataclass(frozen=True)
 class LocalFit:
     """With one bandwidth, or with the distance to a given neighbour at each query."""
@@ -54,6 +31,10 @@ class LocalFit:
     bandwidth: float = np.nan
     neighbours: int | None = None
 
+    @property
+    def masses(self) -> Floats:
+        return np.ones(len(self.x)) if self.mass is None else self.mass
+
     def pieces(self, queries: Floats, term: int = 0) -> Iterator[Weights]:
         h: Floats | float = self.bandwidth
         if self.neighbours:
@@ -63,6 +44,7 @@ class LocalFit:
         return smoother.weights(self.x, queries, h, mass=self.mass, neighbours=self.neighbours, term=term)
 
     def predict(self, queries: Floats) -> tuple[Floats, Bools]:
+        """The fit, and where it was degenerate."""
         offset = self.y[0]  # The sums are most precise without one.
         y = self.y - offset
         if not self.neighbours:
@@ -72,7 +54,7 @@ class LocalFit:
         return np.concatenate(fits) + offset, np.concatenate(degrees) < self.smoother.degree
 
     def _variances_and_leverages(self, queries: Floats) -> tuple[Floats, Floats]:
-        inverse = np.ones(len(self.y)) if self.mass is None else 1 / self.mass
+        inverse = 1 / self.masses
         if self.neighbours:
             pairs = [(piece.apply(inverse, power=2), piece.leverage) for piece in self.pieces(queries)]
             return np.concatenate([pair[0] for pair in pairs]), np.concatenate([pair[1] for pair in pairs])
@@ -84,15 +66,18 @@ class LocalFit:
         return smoothed.variance.ravel(), smoothed.leverage.ravel()
 
     def variances(self, queries: Floats) -> Floats:
+        """sum_i l_i^2 / m_i."""
         return self._variances_and_leverages(queries)[0]
 
     def weights(self, queries: Floats) -> Floats:
         return np.concatenate([piece.toarray() for piece in self.weight_pieces(queries)])
 
     def weight_pieces(self, queries: Floats) -> Iterator[Any]:
+        """The same, some rows at a time, as dense or sparse arrays."""
         return (piece.matrix(len(self.y)) for piece in self.pieces(queries))
 
     def of_higher_degree(self) -> "LocalFit":
+        """At the same bandwidth, and without the leading term of this fit's bias, as far as the data allow."""
         (n, p), degree = self.x.shape, higher_degree(self.smoother.degree)
         while degree > self.smoother.degree and term_count(p, degree) > min((self.neighbours or n) / 2, MAX_TERMS):
             degree -= 1
@@ -100,29 +85,33 @@ class LocalFit:
         return replace(self, smoother=LocalPolynomial(self.smoother.kernel, degree, tolerance=_FOR_AN_INTERVAL))
 
     def gradients(self, queries: Floats) -> Floats:
-        y = self.y - self.y[0]
-        axes = range(1, self.x.shape[1] + 1)
-        return np.column_stack(
-            [
-                np.concatenate([np.where(p.degree > 0, p.apply(y), np.nan) for p in self.pieces(queries, term)])
-                for term in axes
-            ]
-        )
+        """(queries, p), NaN where a window does not determine a slope."""
+        y, slopes = self.y - self.y[0], np.empty(queries.shape)
+        for j in range(self.x.shape[1]):
+            pieces = self.pieces(queries, term=j + 1)
+            slopes[:, j] = np.concatenate([np.where(piece.degree > 0, piece.apply(y), np.nan) for piece in pieces])
+        return slopes
 
     @cached_property
     def diagonals(self) -> tuple[Floats, Floats]:
-        mass = np.ones(len(self.y)) if self.mass is None else self.mass
+        """Of the smoother S at the data, and of its square S S' under the masses."""
         variances, leverages = self._variances_and_leverages(self.x)
-        return mass * leverages, mass * variances
+        return self.masses * leverages, self.masses * variances
 
 
 @dataclass(frozen=True)
 class BackFit:
+    """The additive model, with the same methods as a `LocalFit`."""
+
     solution: AdditiveFit
 
     @property
     def model(self) -> Additive:
         return self.solution.model
+
+    @property
+    def masses(self) -> Floats:
+        return np.ones(len(self.model.x)) if self.model.mass is None else self.model.mass
 
     def _columns(self) -> Iterator[LocalFit]:
         """Each column's smoother of its partial residual."""
@@ -136,8 +125,7 @@ class BackFit:
         return self.solution.intercept + components.sum(axis=0), degenerate
 
     def variances(self, queries: Floats) -> Floats:
-        inverse = np.ones(len(self.model.x)) if self.model.mass is None else 1 / self.model.mass
-        return np.concatenate([weights**2 @ inverse for weights in self.weight_pieces(queries)])
+        return np.concatenate([weights**2 @ (1 / self.masses) for weights in self.weight_pieces(queries)])
 
     def weight_pieces(self, queries: Floats) -> Iterator[Floats]:
         count = -(-len(queries) * len(self.model.x) // _WEIGHTS_AT_ONCE)
@@ -175,8 +163,10 @@ class BackFit:
     @cached_property
     def diagonals(self) -> tuple[Floats, Floats]:
         """Those of the mean, plus what each column's smoother adds to them: Hastie and Tibshirani's approximation."""
-        mass = np.ones(len(self.model.x)) if self.model.mass is None else self.model.mass
-        of_the_mean = mass / mass.sum()
+        of_the_mean = self.masses / self.masses.sum()
         added = sum(np.array(column.diagonals) - of_the_mean for column in self._columns())
         leverages, variances = of_the_mean + added
         return leverages, variances
+
+
+Fit = LocalFit | BackFit

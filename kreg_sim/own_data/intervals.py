@@ -27,7 +27,6 @@ class RobustIntervals:
     fit: Fit  # of the higher degree
     x: Floats
     y: Floats
-    mass: Floats
 
     @cached_property
     def noise_variances(self) -> Floats:
@@ -35,8 +34,8 @@ class RobustIntervals:
         leverages, variances = self.fit.diagonals
         kept = np.maximum(1 - 2 * leverages + variances, 0)
         squares = (self.y - self.fit.predict(self.x)[0]) ** 2
-        pooled = self.mass @ squares / kept.sum() if kept.sum() > 1e-6 else np.nan
-        return (squares + _POOLED * pooled / self.mass) / (kept + _POOLED)
+        pooled = self.fit.masses @ squares / kept.sum() if kept.sum() > 1e-6 else np.nan
+        return (squares + _POOLED * pooled / self.fit.masses) / (kept + _POOLED)
 
     def limits(self, queries: Floats, level: float, of_a_new_response: bool) -> tuple[Floats, Floats]:
         centre, _ = self.fit.predict(queries)
@@ -55,7 +54,7 @@ class RobustIntervals:
         for weights in self.fit.weight_pieces(queries):
             squares = weights * weights
             variances.append(squares @ self.noise_variances)
-            freedoms.append((squares @ (1 / self.mass)) ** 2 / ((squares * squares) @ self.mass**-2))
+            freedoms.append((squares @ (1 / self.fit.masses)) ** 2 / ((squares * squares) @ self.fit.masses**-2))
         return np.concatenate(variances), np.minimum(np.concatenate(freedoms), len(self.y) - 1)
 
     def _noise_at(self, queries: Floats) -> tuple[Floats, Floats]:
@@ -74,7 +73,7 @@ class RobustIntervals:
         mean, x, variances = (
             LocalPolynomial(KERNELS["gaussian"]),
             self.x / self._scales,
-            self.noise_variances * self.mass,
+            self.noise_variances * self.fit.masses,
         )
         some = np.lexsort(x.T)[:: -(-len(x) // _MOST_ROWS)]
         share = min(_FEWEST_FOR_A_VARIANCE / len(x), 1)

@@ -1,5 +1,6 @@
 """Refusing, by name, data that would give a wrong answer."""
 
+from numbers import Real
 from typing import Any
 
 import narwhals
@@ -7,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from kreg_sim.arrays import Floats
-from kreg_sim.errors import InputError
+from kreg_sim.errors import InputError, require
 
 _LARGEST = 1e100
 
@@ -65,6 +66,13 @@ def numbers(name: str, values: Any) -> Floats:
     array = np.atleast_1d(array.astype(float, copy=False))
     check_finite(name, array)
     return array
+
+
+def neighbour_count(name: str, share: float, n: int) -> int:
+    """How many of the n observations this share of them is."""
+    is_valid = isinstance(share, Real) and share * n >= 1 and share <= 1
+    require(is_valid, name, f"between 1/n = {1 / n:.3g} and 1", share)
+    return int(share * n)
 
 
 def check_length(name: str, values: Floats, rows: int, of: str) -> None:
