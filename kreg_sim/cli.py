@@ -225,7 +225,7 @@ def _figures(arguments: argparse.Namespace) -> int:
     names, overrides = _split(arguments.words)
     typed = arguments.words[len(names) :]
     page = draw_gallery(
-        names, overrides, typed, arguments.out, lambda: fresh_folder(RESULTS, "figures"), arguments.config_dir, print
+        names, overrides, typed, arguments.out, lambda: fresh_folder(RESULTS, "figures"), arguments.config_dir
     )
     print(f"Gallery: {page}")
     return DONE
@@ -235,7 +235,7 @@ def _claims(arguments: argparse.Namespace) -> int:
     from kreg_sim.course.claims import check_claims
     from kreg_sim.folder import fresh_folder
 
-    page = check_claims(arguments.out, lambda: fresh_folder(RESULTS, "claims"), print)
+    page = check_claims(arguments.out, lambda: fresh_folder(RESULTS, "claims"))
     print(f"Open {page}")
     return DONE
 

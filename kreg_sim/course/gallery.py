@@ -31,8 +31,8 @@ class Recipe(NamedTuple):
     draw: Callable[[Setup], Sheet]
     title: str  # for a changed set-up, of which the config's own title may no longer be true
     sweeps: tuple[str, ...]  # the fields of a cell that may take several values
+    # That of a figure of samples, which gives each cell its own panel or line. None for one of errors in any p.
     p: int | None = 1
-    each_cell_apart: bool = True  # in its own panel or line, which limits their number
 
 
 _METHOD = ("estimator", "kernel", "tuning")
@@ -44,17 +44,17 @@ RECIPES = {
     "neighbours": Recipe(windows.neighbours, "Fits, with the window at a query", _METHOD),
     "equivalent_kernels": Recipe(fits.equivalent_kernels, "Kernels at equivalent bandwidths", ("kernel",)),
     "replicates": Recipe(fits.replicates, "Fits to many samples, and their mean", ("estimator", "tuning")),
-    "tradeoff": Recipe(simulated.tradeoff, "Bias², variance and test error", ("tuning",), None, False),
+    "tradeoff": Recipe(simulated.tradeoff, "Bias², variance and test error", ("tuning",), p=None),
     "cross_validation": Recipe(
-        simulated.cross_validation, "Training error, cross-validation and test error", ("truth", "tuning"), None, False
+        simulated.cross_validation, "Training error, cross-validation and test error", ("truth", "tuning"), p=None
     ),
     "boundary": Recipe(windows.boundary, "Fits, weights and bias near the boundary", ("estimator", "tuning")),
-    "surface": Recipe(fits.surface, "A surface, by two methods", _METHOD, 2),
-    "rates": Recipe(simulated.rates, "Variance, best bandwidth and least error", ("n", "p", "tuning"), None, False),
-    "curse": Recipe(simulated.curse, "Neighbourhoods and error against dimension", ("truth", "p"), None, False),
-    "additive": Recipe(simulated.additive, "Least error against dimension", ("truth", "p", *_METHOD), None, False),
+    "surface": Recipe(fits.surface, "A surface, by two methods", _METHOD, p=2),
+    "rates": Recipe(simulated.rates, "Variance, best bandwidth and least error", ("n", "p", "tuning"), p=None),
+    "curse": Recipe(simulated.curse, "Neighbourhoods and error against dimension", ("truth", "p"), p=None),
+    "additive": Recipe(simulated.additive, "Least error against dimension", ("truth", "p", *_METHOD), p=None),
     "weighted_neighbours": Recipe(windows.weighted_neighbours, "Weighted neighbours, as k grows", ()),
-    "variance": Recipe(simulated.variance, "Variance against dimension", ("p", "estimator"), None, False),
+    "variance": Recipe(simulated.variance, "Variance against dimension", ("p", "estimator"), p=None),
 }
 
 
@@ -101,7 +101,7 @@ def set_up(catalog: Catalog, name: str, overrides: dict[str, Any], loader: Loade
             continue
         setup.need(field in recipe.sweeps or len(setup.distinct(field)) == 1, f"one value of {key}")
     setup.need(recipe.p is None or setup.distinct("p") == [recipe.p], f"p={recipe.p}")
-    count = len(setup.study.cells) if recipe.each_cell_apart else len(setup.distinct("truth"))
+    count = len(setup.study.cells) if recipe.p else len(setup.distinct("truth"))
     setup.need(count <= (12 if name == "kernels" else MOST_PANELS), f"fewer settings to show side by side than {count}")
     return setup
 
@@ -143,7 +143,6 @@ def draw_gallery(
     out: Path | None,
     new_folder: Callable[[], Path],
     config_dir: str | None,
-    say: Callable[[str], None],
 ) -> Path:
     """`typed` are the words that gave the overrides. Nothing is written until every figure is drawn."""
     catalog, numbered = load_catalog(config_dir), {str(number): name for number, name in enumerate(RECIPES, 1)}
@@ -154,7 +153,7 @@ def draw_gallery(
         helpers = min(helpers_for(setup.study) for setup in setups)
         for setup, contents in zip(setups, in_forks(_files_of, setups, helpers), strict=True):
             files[setup.name] = contents
-            say(f"{setup.name}: {setup.study.question}")
+            print(f"{setup.name}: {setup.study.question}")
     titles = earlier.get("kreg_sim_figures", {}) | {setup.name: setup.study.question for setup in setups}
     titles = {name: titles[name] for name in RECIPES if name in titles}
     words = [*typed, *(["--config-dir", config_dir] if config_dir else [])]

@@ -66,9 +66,7 @@ class Setup:
         self.need(isinstance(cell.at, tuple), "a point for at")
         return float(cell.at[0])
 
-    def sheet(
-        self, count: int, keys: tuple[str, ...] = ("n", "sigma"), columns: int | None = None
-    ) -> AbstractContextManager[Sheet]:
+    def sheet(self, count: int, keys: tuple[str, ...] = ("n", "sigma")) -> AbstractContextManager[Sheet]:
         """The subtitle gives these keys, and any that the user changed."""
         labels = self.study.cells[0].labels()
         common = {
@@ -76,10 +74,10 @@ class Setup:
         }
         named = {key: value for key, value in common.items() if key.split(".")[0] in (*keys, *self.changed)}
         named = {key: value for key, value in named.items() if "." not in key or key.split(".")[0] in self.changed}
-        return sheet_of(self.study.question, spelled(named, brief=True), count, columns, self.look)
+        return sheet_of(self.study.question, spelled(named, brief=True), count, look=self.look)
 
-    def sample(self, cell: Cell, replicate: int = 0) -> tuple[Floats, Floats]:
-        return sample_of(cell, self.study.seed, replicate)
+    def sample(self, cell: Cell) -> tuple[Floats, Floats]:
+        return sample_of(cell, self.study.seed)
 
     def truth(self, cell: Cell, queries: Floats) -> Floats:
         return cell.true_function.function(queries.reshape(-1, cell.p))

@@ -78,9 +78,9 @@ def times(ratio: float) -> str:
     return f"{float(f'{ratio:.2g}'):,g} times"
 
 
-def listed(items: Iterable[str], joint: str = "and") -> str:
+def listed(items: Iterable[str]) -> str:
     *others, last = items
-    return f"{', '.join(others)} {joint} {last}" if others else last
+    return f"{', '.join(others)} and {last}" if others else last
 
 
 def span(first: str, last: str) -> str:

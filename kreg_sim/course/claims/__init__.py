@@ -34,16 +34,16 @@ def _answer(table: pd.DataFrame) -> str:
     return " ".join(sentences)
 
 
-def check_claims(out: Path | None, new_folder: Callable[[], Path], say: Callable[[str], None]) -> Path:
+def check_claims(out: Path | None, new_folder: Callable[[], Path]) -> Path:
     """Returns the page. Nothing is written until every claim is checked."""
     read_index(out, _INDEX, _MARK, "a folder of claims")
     rows, figures = [], []
     for row, figure in in_forks(_checked, list(CLAIMS), cpu_count()):
-        say(f"{row['number']:>2}. {row['verdict']:<12} {row['claim']}")
+        print(f"{row['number']:>2}. {row['verdict']:<12} {row['claim']}")
         rows.append(row)
         figures.append(figure)
     table = pd.DataFrame(rows)
-    say(f"\n{_answer(table)}\n")
+    print(f"\n{_answer(table)}\n")
     ledger = write_index(out or new_folder(), _INDEX, {_MARK: {row["number"]: row["verdict"] for row in rows}})
     ledger.write("claims.csv", csv_text(table).encode())
     for number, figure in zip(CLAIMS, figures, strict=True):

@@ -52,9 +52,9 @@ def verdict_if(holds: bool | np.bool_) -> str:
     return "agrees" if holds else "disagrees"
 
 
-def is_below(estimates: Floats, limits: Floats | float, errors: float = 2.0) -> str:
-    """Whether each of some estimates (..., 1 + groups) is below its limit, by this many standard errors."""
-    excess, margin = estimates[..., 0] - limits, errors * standard_error(estimates)
+def is_below(estimates: Floats, limits: Floats | float) -> str:
+    """Whether each of some estimates (..., 1 + groups) is below its limit, by two standard errors."""
+    excess, margin = estimates[..., 0] - limits, 2 * standard_error(estimates)
     if np.any(excess > margin):
         return "disagrees"
     return "agrees" if np.all(excess < -margin) else "inconclusive"
