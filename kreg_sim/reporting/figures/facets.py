@@ -28,8 +28,8 @@ class Kind:
     title: str
     caption: str
     rows: Callable[[Findings], pd.DataFrame]
-    within: tuple[str, ...]  # keys that vary inside a panel, beside the tuning; with_levels adds more
     draw: Drawing
+    within: tuple[str, ...] = ()  # keys that vary inside a panel, beside the tuning; with_levels adds more
     before: Drawing | None = None  # on a second panel for each condition
     on_a_page: int = 8  # conditions
     prepare: Callable[[pd.DataFrame, Findings], None] | None = None  # does slow work that the findings then keep
@@ -158,7 +158,7 @@ class Pages:
         self.prepare()
         parts = self._parts(page, self.size)
         labels = pd.concat(parts)[self.keys]
-        telling = self._telling_keys(parts)
+        telling = telling_keys(labels)
         common = {key: labels[key].iloc[0] for key in self.keys if key not in telling and labels[key].notna().all()}
         title = self.kind.title if self.count == 1 else f"{self.kind.title} ({page} of {self.count})"
         count, columns = len(parts), None
@@ -174,8 +174,7 @@ class Pages:
         return sheet
 
     def draw_on(self, axes: Sequence[Axes], page: int, look: Look) -> None:
-        parts = self._parts(page, len(axes))
-        telling = self._telling_keys([self.rows])
+        parts, telling = self._parts(page, len(axes)), telling_keys(self.rows[self.keys])
         with panels_on(axes[: len(parts)], look) as panels:
             for panel, rows in zip(panels, parts, strict=True):
                 panel.ax.set_title(literal(spelled(rows.iloc[0][telling].to_dict())))
@@ -183,6 +182,3 @@ class Pages:
 
     def _parts(self, page: int, size: int) -> list[pd.DataFrame]:
         return [self.rows.iloc[positions] for positions in self.panels[(page - 1) * size : page * size]]
-
-    def _telling_keys(self, parts: list[pd.DataFrame]) -> list[str]:
-        return telling_keys(pd.concat(parts)[self.keys])

@@ -102,14 +102,13 @@ KINDS = {
         "What a rule sees, beside the true test error",
         "A sample's curve sits high or low with its own noise; only the place of its minimum matters.",
         _curve_rows,
-        (),
         _draw_curves,
     ),
     "chosen": Kind(
         "What each rule chose",
         "A point for each of up to 300 replicates, with their median and quartiles.",
         _rule_rows,
-        ("selector",),
         _draw_chosen,
+        within=("selector",),
     ),
 }

@@ -95,7 +95,6 @@ KINDS = {
         "Test error is the noise σ² plus mse, and mse is bias² plus variance. Each test error has its own scale. "
         "Bands are two standard errors. A bias² estimated at or below zero is not drawn.",
         tuned,
-        (),
         draw_parts,
         before=draw_test_error,
         on_a_page=4,
@@ -104,16 +103,14 @@ KINDS = {
         "One sample, the truth and the fit",
         "The first sample of each condition, fitted at the best tuning or by the condition's rule.",
         _on_a_line,
-        (),
         _draw_fit,
         on_a_page=6,
     ),
-    "test_error": Kind("Test error", "The noise σ² plus mse.", tuned, (), draw_test_error),
+    "test_error": Kind("Test error", "The noise σ² plus mse.", tuned, draw_test_error),
     "along_x": Kind(
         "Where the error lies",
         "Bias² and variance at each x, at the best tuning.",
         _along_x_rows,
-        (),
         _draw_along_x,
     ),
 }
