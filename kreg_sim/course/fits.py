@@ -9,9 +9,12 @@ from kreg_sim.course.setup import Setup, method_title
 from kreg_sim.methods.additive import AdditiveModel
 from kreg_sim.reporting.figures.canvas import Sheet
 from kreg_sim.reporting.figures.panel import Panel
-from kreg_sim.reporting.figures.styles import DATA, FIT, GREY, QUERY, TRUTH, VARIANCE, Style, level_style, literal
+from kreg_sim.reporting.figures.styles import FIT, GREY, QUERY, SMALL_DATA, TRUTH, VARIANCE, Style, level_style, literal
 from kreg_sim.reporting.words import capitalised, option_words
 from kreg_sim.smoothing.kernel_constants import kernel_constants
+
+_SIDE = 60  # points along each side of a surface
+_ON_A_MAP = {"color": "black", "marker": ".", "markersize": 3, "linestyle": "none", "series": "data"}
 
 
 def kernels(setup: Setup) -> Sheet:
@@ -40,10 +43,8 @@ def polynomials(setup: Setup) -> Sheet:
     with setup.sheet(len(fits)) as sheet:
         for panel, (title, fit) in zip(sheet.panels, fits.items(), strict=True):
             along, at_data, at_typical = np.split(fit, [len(setup.line), len(setup.line) + cell.n])
-            training, test = (
-                np.mean((y - at_data) ** 2),
-                floor + np.mean((at_typical - setup.truth(cell, typical)) ** 2),
-            )
+            training = np.mean((y - at_data) ** 2)
+            test = floor + np.mean((at_typical - setup.truth(cell, typical)) ** 2)
             setup.scatter(panel, cell, title)
             panel.curve(setup.line, along, FIT)
             panel.ax.set_ylim(y.min() - 0.15 * np.ptp(y), y.max() + 0.15 * np.ptp(y))
@@ -55,21 +56,17 @@ def polynomials(setup: Setup) -> Sheet:
 
 def draw_weights(panel: Panel, x: Floats, weights: Floats, style: Style) -> None:
     panel.ax.vlines(x, 0, weights, color=str(style["color"]), linewidth=1, alpha=0.6)
-    panel.curve(x, weights, style, linestyle="none", markevery=1)
+    panel.curve(x, weights, style, linestyle="none")
     panel.ax.axhline(0, color=GREY, linewidth=0.6, zorder=0)
 
 
 def weights(setup: Setup) -> Sheet:
     with setup.sheet(len(setup.study.cells), ("n",)) as sheet:
         for panel, cell in zip(sheet.panels, setup.study.cells, strict=True):
+            query, x = setup.point(cell), setup.sample(cell)[0][:, 0]
             panel.axes("$x_i$", "weight $w(x, x_i)$")
-            draw_weights(
-                panel,
-                setup.sample(cell)[0][:, 0],
-                setup.weights(cell, setup.point(cell)),
-                level_style(0) | {"series": "weight"},
-            )
-            panel.rule(QUERY | {"label": f"query $x$ = {setup.point(cell):g}"}, x=setup.point(cell))
+            draw_weights(panel, x, setup.weights(cell, query), level_style(0) | {"series": "weight"})
+            panel.rule(QUERY | {"label": f"query $x$ = {query:g}"}, x=query)
             panel.ax.set_title(method_title(cell))
     return sheet
 
@@ -82,20 +79,15 @@ def equivalent_kernels(setup: Setup) -> Sheet:
         shapes.axes("$x_i - x$", "$K((x_i - x)/h)/h$")
         shapes.ax.set_title("The kernels")
         setup.scatter(fits, cells[0], "Their fits")
-        offsets = np.linspace(-4, 4, 801) * first_h * np.sqrt(max(kernel_constants(first, 1).second_moment, 0.1))
+        of_the_first = kernel_constants(first, 1)
+        offsets = np.linspace(-4, 4, 801) * first_h * np.sqrt(max(of_the_first.second_moment, 0.1))
         for position, cell in enumerate(cells):
             kernel, _ = setup.kernel_and_h(cell)
-            setup.need(kernel_constants(kernel, 1).second_moment > 1e-6, "kernels with a positive second moment")
-            h = (
-                first_h
-                * kernel_constants(kernel, 1).canonical_bandwidth(1)
-                / kernel_constants(first, 1).canonical_bandwidth(1)
-            )
-            style = level_style(position) | {
-                "marker": "",
-                "linewidth": 2.2,
-                "label": f"{literal(option_words('kernel', kernel.name))}, $h$ = {h:.3g}",
-            }
+            constants = kernel_constants(kernel, 1)
+            setup.need(constants.second_moment > 1e-6, "kernels with a positive second moment")
+            h = first_h * constants.canonical_bandwidth(1) / of_the_first.canonical_bandwidth(1)
+            name = f"{literal(option_words('kernel', kernel.name))}, $h$ = {h:.3g}"
+            style = level_style(position) | {"marker": "", "linewidth": 2.2, "label": name}
             shapes.curve(offsets, kernel(offsets / h) / h, style)
             fits.curve(setup.line, setup.fit(cell._replace(tuning=h), setup.line), style)
     return sheet
@@ -123,7 +115,7 @@ def surface(setup: Setup) -> Sheet:
     additive = cells[-1].method
     setup.need(len(cells) == 2 and isinstance(additive, AdditiveModel), "one kernel fit and then one additive fit")
     assert isinstance(additive, AdditiveModel)
-    axis, (x, y) = setup.across((np.arange(60) + 0.5) / 60), setup.sample(cells[0])
+    axis, (x, y) = setup.across((np.arange(_SIDE) + 0.5) / _SIDE), setup.sample(cells[0])
     grid = np.stack(np.meshgrid(axis, axis), axis=-1).reshape(-1, 2)
     truth = setup.truth(cells[0], grid)
     surfaces = {"truth, with the data": truth}
@@ -133,41 +125,37 @@ def surface(setup: Setup) -> Sheet:
     model = additive.tuned_model(x, y) if cells[1].selector else additive.model(x, float(cells[1].tuning or 0))
     (solution,) = model.fit(y[None])
     components, _ = solution.components_at(np.column_stack([axis, axis]))
-    # Zero is white, and the colours run equally far on each side of it.
-    levels = np.linspace(-1, 1, 20) * (np.abs(list(surfaces.values())).max() + 1e-9)
     with setup.sheet(6) as sheet:
-        for panel, (title, heights) in zip(sheet.panels[:3], surfaces.items(), strict=True):
-            panel.axes("$x_1$", "$x_2$")
-            panel.family = "surfaces"
-            filled = panel.ax.contourf(axis, axis, heights.reshape(60, 60), levels=levels, cmap="RdBu_r")
-            panel.record("surface", x=grid[:, 0], y=grid[:, 1], z=heights)
-            panel.ax.set(title=title, xlim=axis[[0, -1]], ylim=axis[[0, -1]])
-        sheet.panels[0].curve(
-            x[:, 0],
-            x[:, 1],
-            {"color": "black", "marker": ".", "markersize": 3, "linestyle": "none", "markevery": 1},
-            series="data",
-        )
-        tick = float(f"{0.45 * levels[-1]:.1g}")
-        sheet.colorbar(filled, ax=sheet.panels[2].ax, ticks=tick * np.arange(-3, 4))
+        _draw_maps(sheet, axis, grid, surfaces)
+        sheet.panels[0].curve(x[:, 0], x[:, 1], _ON_A_MAP)
         for j, panel in enumerate(sheet.panels[3:5]):
             panel.axes(f"$x_{j + 1}$", "component")
-            panel.curve(
-                x[:, j],
-                solution.residuals + solution.components[j],
-                DATA,
-                markevery=1,
-                markersize=3,
-                label="partial residuals",
-            )
-            main_effect = truth.reshape(60, 60).mean(axis=j)
+            panel.curve(x[:, j], solution.residuals + solution.components[j], SMALL_DATA, label="partial residuals")
+            main_effect = truth.reshape(_SIDE, _SIDE).mean(axis=j)
             panel.curve(axis, main_effect - np.interp(x[:, j], axis, main_effect).mean(), TRUTH)
             panel.curve(axis, components[j], FIT, label="additive fit")
             panel.ax.set_title(f"additive component {j + 1}, $h$ = {model.bandwidths[j]:.2g}")
-        cut, row = sheet.panels[5], len(axis) // 4
-        cut.axes("$x_1$", "$y$")
-        cut.ax.set_title(f"a cut at $x_2$ = {axis[row]:.2f}")
-        styles = TRUTH, level_style(1) | {"marker": "", "label": "kernel fit"}, FIT | {"label": "additive fit"}
-        for style, heights in zip(styles, surfaces.values(), strict=True):
-            cut.curve(axis, heights.reshape(60, 60)[row], style)
+        _draw_cut(sheet.panels[5], axis, surfaces)
     return sheet
+
+
+def _draw_maps(sheet: Sheet, axis: Floats, grid: Floats, surfaces: dict[str, Floats]) -> None:
+    # Zero is white, and the colours run equally far on each side of it.
+    levels = np.linspace(-1, 1, 20) * (np.abs(list(surfaces.values())).max() + 1e-9)
+    for panel, (title, heights) in zip(sheet.panels[:3], surfaces.items(), strict=True):
+        panel.axes("$x_1$", "$x_2$")
+        panel.family = "surfaces"
+        filled = panel.ax.contourf(axis, axis, heights.reshape(_SIDE, _SIDE), levels=levels, cmap="RdBu_r")
+        panel.record("surface", x=grid[:, 0], y=grid[:, 1], z=heights)
+        panel.ax.set(title=title, xlim=axis[[0, -1]], ylim=axis[[0, -1]])
+    tick = float(f"{0.45 * levels[-1]:.1g}")
+    sheet.colorbar(filled, ax=sheet.panels[2].ax, ticks=tick * np.arange(-3, 4))
+
+
+def _draw_cut(panel: Panel, axis: Floats, surfaces: dict[str, Floats]) -> None:
+    row = _SIDE // 4
+    panel.axes("$x_1$", "$y$")
+    panel.ax.set_title(f"a cut at $x_2$ = {axis[row]:.2f}")
+    styles = TRUTH, level_style(1) | {"marker": "", "label": "kernel fit"}, FIT | {"label": "additive fit"}
+    for style, heights in zip(styles, surfaces.values(), strict=True):
+        panel.curve(axis, heights.reshape(_SIDE, _SIDE)[row], style)

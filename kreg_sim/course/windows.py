@@ -17,6 +17,7 @@ _WINDOW = {"color": "#E69F00", "linewidth": 1.2, "zorder": 0.5, "label": "the ke
 _WEIGHED = {"color": "#B86E00", "marker": "o", "markersize": 4, "linestyle": "none", "label": "points that it weighs"}
 _AT_THE_QUERY = {"color": INK, "marker": "o", "markersize": 7, "markerfacecolor": FIT["color"], "linestyle": "none"}
 _LOCAL_FIT = {"color": "#B86E00", "linewidth": 1.8, "zorder": 3.5, "label": "the local fit"}
+_KERNEL_FIT = {"color": "#332288", "linewidth": 6, "alpha": 0.25, "label": "kernel regression"}
 _FAINT = 0.01  # of the kernel's peak
 _NEAR_THE_BEST = 1.3  # times the least error
 
@@ -33,11 +34,12 @@ def _heights(setup: Setup, cell: Cell, query: float, x: Floats) -> Floats:
     return (distances <= radius) * (weighting.shape(distances / radius) if weighting else 1.0)
 
 
-def _lay_window(
-    panel: Panel, setup: Setup, cell: Cell, query: float, at_line: Floats, at_data: Floats, fit: float
-) -> None:
-    """The kernel stands on the fit's value at the query. Its height is for show."""
+def _lay_window(panel: Panel, setup: Setup, cell: Cell, query: float, fit: float, radius: float = np.inf) -> None:
+    """The kernel stands on the fit's value at the query. Its height is for show, and it is cut off at `radius`."""
     x, y = setup.sample(cell)
+    at_line, at_data = (
+        _heights(setup, cell, query, at) * (np.abs(at - query) <= radius) for at in (setup.line, x[:, 0])
+    )
     top, weighed = fit + 0.3 * np.ptp(y) * at_line, np.abs(at_data) > _FAINT
     inside = np.convolve(np.abs(at_line) > _FAINT / 5, np.ones(3), "same") > 0
     panel.curve(setup.line[inside], top[inside], _WINDOW)
@@ -49,13 +51,12 @@ def _lay_window(
 
 def _draw_fit_and_window(panel: Panel, setup: Setup, cell: Cell, queries: list[float], title: str) -> None:
     setup.scatter(panel, cell, title)
-    fine, x = setup.across(np.linspace(0, 1, 2001)), setup.sample(cell)[0][:, 0]
+    fine = setup.across(np.linspace(0, 1, 2001))
     panel.curve(fine, setup.fit(cell, fine), FIT, linewidth=2)
     for query in queries:
         fit = float(setup.fit(cell, np.array([query]))[0])
         if cell.kernel or isinstance(cell.method, NearestNeighbours):
-            at_line, at_data = (_heights(setup, cell, query, places) for places in (setup.line, x))
-            _lay_window(panel, setup, cell, query, at_line, at_data, fit)
+            _lay_window(panel, setup, cell, query, fit)
 
 
 def bell_curves(setup: Setup) -> Sheet:
@@ -117,19 +118,12 @@ def weighted_neighbours(setup: Setup) -> Sheet:
         for panel, k in zip(sheet.panels, ks, strict=True):
             fit, radius = weighted_neighbour_fit(setup, k, fine), np.sort(np.abs(x - query))[k - 1]
             setup.scatter(panel, cell, f"$k$ = $n$ = {k}" if k == cell.n else f"$k$ = {k}")
-            panel.remark = (
-                f"greatest gap from kernel regression: {round(np.nanmax(np.abs(fit - of_the_kernel)), 10):.2g}"
-            )
-            panel.curve(
-                fine, of_the_kernel, {"color": "#332288", "linewidth": 6, "alpha": 0.25}, label="kernel regression"
-            )
+            gap = round(np.nanmax(np.abs(fit - of_the_kernel)), 10)
+            panel.remark = f"greatest gap from kernel regression: {gap:.2g}"
+            panel.curve(fine, of_the_kernel, _KERNEL_FIT)
             panel.curve(fine, fit, FIT, linewidth=1.8, label="weighted neighbours")
-            at_line, at_data = (
-                _heights(setup, cell, query, at) * (np.abs(at - query) <= radius) for at in (setup.line, x)
-            )
-            _lay_window(
-                panel, setup, cell, query, at_line, at_data, weighted_neighbour_fit(setup, k, np.array([query]))[0]
-            )
+            (at_query,) = weighted_neighbour_fit(setup, k, np.array([query]))
+            _lay_window(panel, setup, cell, query, at_query, radius)
     return sheet
 
 
@@ -162,10 +156,8 @@ def _draw_local_fit(panel: Panel, setup: Setup, cell: Cell, query: float) -> Non
     if not isinstance(cell.method, LocalRegression) or cell.method.ridge or cell.method.kernel.goes_negative:
         return
     x, y = setup.sample(cell)
-    weights, inside = (
-        _heights(setup, cell, query, x[:, 0]),
-        setup.line[_heights(setup, cell, query, setup.line) > _FAINT],
-    )
+    weights = _heights(setup, cell, query, x[:, 0])
+    inside = setup.line[_heights(setup, cell, query, setup.line) > _FAINT]
     if np.count_nonzero(weights > _FAINT) > cell.method.degree:
         coefficients = np.polyfit(x[:, 0] - query, y, cell.method.degree, w=np.sqrt(weights))
         panel.curve(inside, np.polyval(coefficients, inside - query), _LOCAL_FIT)

@@ -124,18 +124,21 @@ def _screen(findings: Findings, console: Console, room: int) -> Group:
         parts: list[RenderableType] = [*lead, *(section.shown(rows, console.width) for section in sections[:tables])]
         return Group(*parts, *_remarks(findings, notes), *([Text(f"\n{terms}", "dim")] if with_terms else []))
 
-    longest, all_notes = max((len(section.rows) for section in sections), default=0), len(findings.warnings) + 3
+    for tables, rows, notes in _sizes_to_try(sections, all_notes=len(findings.warnings) + 3):
+        if len(console.render_lines(shown := screen(tables, rows, notes), pad=False)) <= room:
+            return shown
+    return screen(0, 0, 1, with_terms=False)
+
+
+def _sizes_to_try(sections: list[_Section], all_notes: int) -> list[tuple[int, int, int]]:
+    """How many tables, rows of each and notes to show, from the most to the least."""
     # A few rows of each of many tables would say little.
     sizes = [(len(sections), rows) for rows in (_MOST_ROWS, 12, 8)] + [(2, rows) for rows in (12, 8, 6)]
     sizes += [(1, rows) for rows in (_MOST_ROWS, 18, 14, 10, 8, 6, 4, 2)]
-    attempts = list(
-        dict.fromkeys((min(tables, len(sections)), min(rows, longest), all_notes) for tables, rows in sizes)
-    )
-    attempts += [(0, 0, notes) for notes in (all_notes, 6, 4, 3, 2, 1)]
-    for attempt in attempts:
-        if len(console.render_lines(shown := screen(*attempt), pad=False)) <= room:
-            return shown
-    return screen(0, 0, 1, with_terms=False)
+    longest = max((len(section.rows) for section in sections), default=0)
+    with_tables = [(min(tables, len(sections)), min(rows, longest), all_notes) for tables, rows in sizes]
+    without_tables = [(0, 0, notes) for notes in (all_notes, 6, 4, 3, 2, 1)]
+    return list(dict.fromkeys(with_tables + without_tables))
 
 
 def show(findings: Findings, folder: Path) -> None:

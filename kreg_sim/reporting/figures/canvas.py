@@ -93,10 +93,11 @@ def panels_on(axes: Sequence[Axes], look: Look) -> Iterator[list[Panel]]:
     with look.theme():
         panels = [Panel(ax, look, is_roomy=True) for ax in axes]
         yield panels
-        for ax in axes if look.font_scale != 1 else ():
-            ax.tick_params(labelsize="small")
-            for text in (ax.xaxis.label, ax.yaxis.label):
-                text.set_fontsize("medium")
+        if look.font_scale != 1:
+            for ax in axes:
+                ax.tick_params(labelsize="small")
+                ax.xaxis.label.set_fontsize("medium")
+                ax.yaxis.label.set_fontsize("medium")
         _finish(panels, panels[0].inches)
         if legend := _legend_of(panels):
             axes[0].legend(list(legend.values()), list(legend), fontsize="x-small")

@@ -7,7 +7,7 @@ import numpy as np
 
 from kreg_sim.arrays import Floats
 from kreg_sim.reporting.figures.canvas import Sheet, sheet_of
-from kreg_sim.reporting.figures.styles import DATA, FIT, literal
+from kreg_sim.reporting.figures.styles import FIT, SMALL_DATA, literal
 
 _MOST_POINTS = 5000
 
@@ -36,14 +36,7 @@ def draw_slices(title: str, slices: Sequence[Slice]) -> Sheet:
         for panel, part in zip(sheet.panels, slices, strict=True):
             panel.axes(literal(part.column) + " ", "$y$")  # The space keeps a column called n or p from being renamed.
             step = -(-len(part.x) // _MOST_POINTS)
-            panel.curve(
-                part.x[::step],
-                part.y[::step],
-                DATA,
-                markevery=1,
-                markersize=3,
-                label="fit + residual" if several else "data",
-            )
+            panel.curve(part.x[::step], part.y[::step], SMALL_DATA, label="fit + residual" if several else "data")
             panel.curve(part.places, part.fit, FIT)
             band = panel.band(part.places, part.low, part.high, FIT)
             panel.legend.setdefault("95% interval for the true function", band)

@@ -26,7 +26,7 @@ from kreg_sim.reporting.keys import best_against_runner_up
 from kreg_sim.reporting.words import method_words
 
 _SHARE = "truth.interaction.share"
-_HOLLOW = {"linestyle": "none", "markerfacecolor": "white", "markersize": 7, "markevery": 1, "zorder": 4}
+_HOLLOW = {"linestyle": "none", "markerfacecolor": "white", "markersize": 7, "zorder": 4}
 
 
 def _mark(panel: Panel, rows: pd.DataFrame, x: str, y: str, style: dict[str, object], meaning: str) -> None:

@@ -8,7 +8,10 @@ from kreg_sim.reporting.figures.facets import Kind, plotted, symbol_of, tuning_a
 from kreg_sim.reporting.figures.panel import Panel
 from kreg_sim.reporting.figures.styles import FIT, GREY, INK, OTHER_MINIMUM, TEST_ERROR, level_style
 
-BEST_FIXED = {"color": GREY, "linestyle": "--", "linewidth": 1.3, "label": "best fixed value"}
+_BEST_FIXED = {"color": GREY, "linestyle": "--", "linewidth": 1.3, "label": "best fixed value"}
+_CRITERION = FIT | {"linewidth": 1, "alpha": 0.6, "label": "criterion, one sample each"}
+_ITS_MINIMUM = OTHER_MINIMUM | {"color": FIT["color"], "markersize": 5, "label": "its minimum"}
+_TRUE_ERROR = TEST_ERROR | {"zorder": 5, "label": "true test error"}
 
 
 def _rule_rows(findings: Findings) -> pd.DataFrame:
@@ -35,36 +38,24 @@ def _curve_rows(findings: Findings) -> pd.DataFrame:
 
 
 def _draw_curves(panel: Panel, rows: pd.DataFrame, findings: Findings) -> None:
-    position, curves = rows.index[0], findings.measured.curves
-    fixed = _fixed_beside(findings, position)
+    position, row, curves = rows.index[0], rows.iloc[0], findings.measured.curves
     tuning_axes(panel, rows, findings, "squared error", log_y=False)
-    panel.family, minima = (rows["truth"].iloc[0], rows["sigma"].iloc[0], rows["n"].iloc[0]), []
+    panel.family, minima = (row["truth"], row["sigma"], row["n"]), []
     for replicate, curve in curves[curves["cell"] == position].groupby("replicate"):
-        name = f"replicate {replicate}"
-        panel.curve(
-            curve["tried"],
-            curve["criterion"],
-            FIT,
-            linewidth=1,
-            alpha=0.6,
-            label="criterion, one sample each",
-            series=name,
-        )
+        panel.curve(curve["tried"], curve["criterion"], _CRITERION, series=f"replicate {replicate}")
         minima.append(curve.iloc[int(np.argmin(curve["criterion"]))])
-    chosen = pd.DataFrame(minima)
-    panel.curve(
-        chosen["tried"], chosen["criterion"], OTHER_MINIMUM, color=FIT["color"], markersize=5, label="its minimum"
-    )
+    chosen, fixed = pd.DataFrame(minima), _fixed_beside(findings, position)
+    panel.curve(chosen["tried"], chosen["criterion"], _ITS_MINIMUM)
     if len(fixed):
-        panel.curve(
-            fixed["value"], fixed["test_error"], TEST_ERROR, fixed["test_error_se"], label="true test error", zorder=5
-        )
-    places, heights = (
-        pd.concat([chosen["tried"], fixed["value"]]),
-        pd.concat([chosen["criterion"], fixed["test_error"].nsmallest(1)]),
-    )
+        panel.curve(fixed["value"], fixed["test_error"], _TRUE_ERROR, fixed["test_error_se"])
+    _zoom_to_the_minima(panel, chosen, fixed)
+
+
+def _zoom_to_the_minima(panel: Panel, chosen: pd.DataFrame, fixed: pd.DataFrame) -> None:
+    places, typical = pd.concat([chosen["tried"], fixed["value"]]), chosen["tried"].median()
+    panel.ax.set_xlim(min(places.min(), typical / 4), max(places.max(), typical * 4))
+    heights = pd.concat([chosen["criterion"], fixed["test_error"].nsmallest(1)])
     margin = max(np.ptp(heights.to_numpy()), 0.2 * heights.max(), 1e-12)
-    panel.ax.set_xlim(min(places.min(), chosen["tried"].median() / 4), max(places.max(), chosen["tried"].median() * 4))
     panel.ax.set_ylim(heights.min() - 0.15 * margin, heights.max() + margin)
 
 
@@ -94,7 +85,7 @@ def _draw_chosen(panel: Panel, rows: pd.DataFrame, findings: Findings) -> None:
     for rule, values in choices.groupby("rule", sort=False)["chosen"]:
         panel.record(rule, y=values)
     if len(fixed := _fixed_beside(findings, rows.index[0]).dropna(subset="mse")):
-        panel.rule(BEST_FIXED, y=fixed["value"].iloc[int(np.argmin(fixed["mse"]))])
+        panel.rule(_BEST_FIXED, y=fixed["value"].iloc[int(np.argmin(fixed["mse"]))])
 
 
 KINDS = {

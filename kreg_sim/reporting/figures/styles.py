@@ -23,6 +23,7 @@ TEST_ERROR: Style = {"color": INK, "linewidth": 2.4, "label": "test error"}
 FLOOR: Style = {"color": GREY, "linestyle": ":", "label": "noise σ²"}
 TRUTH: Style = {"color": INK, "linestyle": (0, (4, 2)), "linewidth": 1.5, "label": "truth", "zorder": 4}
 DATA: Style = {"color": PALE, "marker": "o", "linestyle": "none", "markersize": 4, "label": "data", "zorder": 1}
+SMALL_DATA: Style = DATA | {"markersize": 3}
 FIT: Style = {"color": "#009E73", "linewidth": 2.4, "label": "fit", "zorder": 3}
 QUERY: Style = {"color": GREY, "linestyle": ":", "linewidth": 1.3, "label": "query"}
 # Theory lies under the measurements.

@@ -135,8 +135,8 @@ def _window_rows(findings: Findings) -> pd.DataFrame:
     rows = _in_round_windows(findings)
     # A window's contents do not depend on the truth or the noise.
     rows = rows.drop(columns=[c for c in rows if c.split(".")[0] in ("truth", "sigma")])
-    rows = varying(rows.drop_duplicates([c for c in rows if c in rows.columns[: rows.columns.get_loc("at") + 1]]), "p")
-    return by_p(rows)
+    keys = list(rows.loc[:, :"at"])
+    return by_p(varying(rows.drop_duplicates(keys), "p"))
 
 
 def _draw_windows(panel: Panel, rows: pd.DataFrame, findings: Findings) -> None:

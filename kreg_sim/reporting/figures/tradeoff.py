@@ -6,7 +6,18 @@ import pandas as pd
 from kreg_sim.analysis.findings import Findings
 from kreg_sim.reporting.figures.facets import Kind, best_rows, tuned, tuning_axes, tuning_text
 from kreg_sim.reporting.figures.panel import Panel
-from kreg_sim.reporting.figures.styles import BEST, BIAS, DATA, FIT, FLOOR, PARTS, QUERY, TEST_ERROR, TRUTH, VARIANCE
+from kreg_sim.reporting.figures.styles import (
+    BEST,
+    BIAS,
+    FIT,
+    FLOOR,
+    PARTS,
+    QUERY,
+    SMALL_DATA,
+    TEST_ERROR,
+    TRUTH,
+    VARIANCE,
+)
 
 
 def _height_of_the_u(mse: pd.Series) -> float:
@@ -55,7 +66,7 @@ def _draw_fit(panel: Panel, rows: pd.DataFrame, findings: Findings) -> None:
     panel.axes("$x$", "$y$")
     panel.family, panel.remark = (cell.truth, cell.design, cell.sigma), tuning_text(row, findings)
     if example:
-        panel.curve(example.data[0], example.data[1], DATA, markersize=3)
+        panel.curve(example.data[0], example.data[1], SMALL_DATA)
         panel.curve(example.line, example.truth, TRUTH)
     if example and row["cell"] in example.fits:
         panel.curve(example.line, example.fits[row["cell"]], FIT)
