@@ -249,3 +249,14 @@ def test_the_test_error_is_drawn_under_a_noise_of_unknown_variance():
     result = kreg_sim.run(n=100, replicates=8, bandwidth=[0.03, 0.1], noise=lambda rng, x: rng.normal(size=len(x)))
     low, high = result.plot("test_error").axes[0].get_ylim()
     assert low < result.summary["test_error"].min() < high
+
+
+def test_course_figures_measure_the_floor_of_a_users_noise(cli):
+    Path("own.py").write_text("def f(rng, x): return 2 * rng.normal(size=len(x))")
+    words = "noise=own.py:f", "sigma=0.5", "replicates=100", "bandwidth=geomspace(0.01,0.2,6)", "jobs=1"
+    assert cli("figures", "tradeoff", "cross_validation", *words, "--out", "set")[0] == 0
+    for name in ("tradeoff", "cross_validation"):
+        numbers = pd.read_csv(f"set/{name}.csv")
+        floors, stars = (numbers[numbers["series"].str.startswith(start)]["y"] for start in ("noise", "least test"))
+        assert floors.to_numpy() == pytest.approx(1, rel=0.1)
+        assert len(stars) and (stars.to_numpy() > floors.to_numpy()).all()

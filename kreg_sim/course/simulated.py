@@ -1,6 +1,7 @@
 """Figures of simulated error."""
 
 import numpy as np
+import pandas as pd
 
 from kreg_sim.analysis.rates import populated
 from kreg_sim.arrays import Floats
@@ -20,10 +21,12 @@ from kreg_sim.reporting.figures.styles import (
     TEST_ERROR,
     THEORY,
     VARIANCE,
+    Style,
     level_style,
     literal,
 )
 from kreg_sim.reporting.figures.sweeps import slope_words
+from kreg_sim.reporting.figures.tradeoff import noise_floor
 from kreg_sim.reporting.words import times
 from kreg_sim.smoothing.rules.criteria import scores
 
@@ -40,15 +43,19 @@ def _truth_title(setup: Setup, position: int) -> str:
     return literal(spelled({key: value for key, value in labels.items() if key.split(".")[0] == "truth"}, brief=True))
 
 
+def _floor_style(rows: pd.DataFrame) -> Style:
+    return FLOOR if rows["noise_variance"].notna().any() else FLOOR | {"label": "noise σ², measured"}
+
+
 def tradeoff(setup: Setup) -> Sheet:
     _needs_bandwidths(setup)
     rows, best = setup.result.summary.sort_values("bandwidth"), setup.result.best.iloc[0]
-    h, floor = rows["bandwidth"], rows["noise_variance"].iloc[0]
+    h, floor = rows["bandwidth"], noise_floor(rows)
     bound = floor + rows["bias2_bound"] + rows["variance_bound"]
     with setup.sheet(1, ("truth", "n", "sigma", "kernel", "at")) as sheet:
         (panel,) = sheet.panels
         panel.axes("bandwidth", "squared error", log="x")
-        panel.rule(FLOOR, y=floor, end_label=True)
+        panel.rule(_floor_style(rows), y=floor, end_label=True)
         for name, style in (("bias2", BIAS), ("variance", VARIANCE), ("test_error", TEST_ERROR)):
             panel.curve(h, rows[name], style, rows[f"{name}_se"], end_label=True)
         least = f"least test error, $h$ = {best['best_bandwidth']:.2g}"
@@ -79,7 +86,7 @@ def cross_validation(setup: Setup) -> Sheet:
             training = [np.mean((y - setup.fit(setup.study.cells[i], x)) ** 2) for i in best.positions]
             panel.axes("bandwidth", "squared error", log="xy")
             panel.family = cell.truth
-            panel.rule(FLOOR, y=rows["noise_variance"].iloc[0])
+            panel.rule(_floor_style(rows), y=noise_floor(rows))
             panel.curve(h, training, level_style(1), label="training error")
             panel.curve(h, cv, level_style(0), label="cross-validation")
             panel.curve(h, rows["test_error"], TEST_ERROR, rows["test_error_se"], label="true test error")

@@ -26,19 +26,24 @@ def _height_of_the_u(mse: pd.Series) -> float:
     return float(min(max(1.5 * lower_arm, 2.5 * mse.min()), 8 * mse.min(), 1.1 * mse.max()))
 
 
+def noise_floor(rows: pd.DataFrame) -> float:
+    """σ². A user's noise does not state its variance, which is then what the least test error has beyond its mse."""
+    least = rows.loc[rows["mse"].idxmin()]
+    is_stated = np.isfinite(least["noise_variance"])
+    return float(rows["noise_variance"].iloc[0] if is_stated else least["test_error"] - least["mse"])
+
+
 def draw_test_error(panel: Panel, rows: pd.DataFrame, findings: Findings) -> None:
     """On a linear axis that starts at the floor, each condition at its own scale."""
     tuning_axes(panel, rows, findings, "test error", log_y=False)
     panel.family = rows.index[0]
     if rows["mse"].isna().all():
         return
-    floor, least = rows["noise_variance"].iloc[0], rows.loc[rows["mse"].idxmin()]
+    floor, least = noise_floor(rows), rows.loc[rows["mse"].idxmin()]
     panel.curve(rows["value"], rows["test_error"], TEST_ERROR, rows["test_error_se"])
     panel.curve(least["value"], least["test_error"], BEST, label="least error")
-    if np.isfinite(floor):
+    if np.isfinite(least["noise_variance"]):
         panel.rule(FLOOR | {"zorder": 1}, y=floor, end_label=True)
-    else:  # A user's noise does not state its variance.
-        floor = least["test_error"] - least["mse"]
     height = max(_height_of_the_u(rows["mse"]), 1.3 * (least["test_error"] - floor), 1e-12)
     panel.ax.set_ylim(min(floor, rows["test_error"].min()) - 0.08 * height, floor + height)
     panel.ax.locator_params("y", nbins=5)
