@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+from distributed import LocalCluster
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
 from matplotlib.text import Text
@@ -260,3 +261,13 @@ def test_course_figures_measure_the_floor_of_a_users_noise(cli):
         floors, stars = (numbers[numbers["series"].str.startswith(start)]["y"] for start in ("noise", "least test"))
         assert floors.to_numpy() == pytest.approx(1, rel=0.1)
         assert len(stars) and (stars.to_numpy() > floors.to_numpy()).all()
+
+
+def test_the_fit_is_titled_one_sample_only_where_it_has_one(tmp_path):
+    keys = {"n": 50, "replicates": 4, "bandwidth": 0.1}
+    assert "One sample" in kreg_sim.run(**keys).plot("fit").get_suptitle()
+    with LocalCluster(n_workers=1, threads_per_worker=1, host="127.0.0.1", dashboard_address="127.0.0.1:0") as cluster:
+        figure = kreg_sim.run(**keys, cluster=cluster.scheduler_address, out=tmp_path).plot("fit")
+    assert series(figure, "data").empty and figure.get_suptitle().strip() == "The truth and the mean fit"
+    page = (tmp_path / "report.html").read_text()
+    assert "<b>The truth and the mean fit.</b>" in page and "The first sample" not in page

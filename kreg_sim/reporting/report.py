@@ -74,21 +74,23 @@ def _pages_to_draw(kinds: dict[str, "Pages"]) -> dict[str, int]:
 
 
 def _write_figures(findings: Findings, ledger: Ledger) -> list[dict[str, Any]]:
+    """A section for each kind that suits the study, with the images of those pages that are drawn."""
     from kreg_sim.reporting.figures import suitable  # Slow to import, and figures may be switched off.
 
     kinds = dict(suitable(findings))
     kinds.pop("test_error", None)  # It is half of the trade-off.
     wanted = [(name, page) for name, count in _pages_to_draw(kinds).items() for page in range(1, count + 1)]
-    sections = {
-        name: {"name": name, "kind": pages.kind, "pages": pages.count, "images": []} for name, pages in kinds.items()
-    }
     for name, _ in wanted:
         kinds[name].prepare()
     pngs = in_forks(lambda which: kinds[which[0]].draw(which[1]).small_png(), wanted, helpers_for(findings.study))
+    images: dict[str, list[dict[str, str]]] = {name: [] for name in kinds}
     for (name, page), png in zip(wanted, pngs, strict=True):
         file = ledger.write(f"figures/{name}.png" if page == 1 else f"figures/{name}_{page}.png", png)
-        sections[name]["images"].append({"file": file, "source": inline_png(png)})  # type: ignore[attr-defined]
-    return list(sections.values())
+        images[name].append({"file": file, "source": inline_png(png)})
+    return [
+        {"name": name, "words": pages.kind.words(pages.rows, findings), "pages": pages.count, "images": images[name]}
+        for name, pages in kinds.items()
+    ]
 
 
 def write_report(findings: Findings, ledger: Ledger) -> list[str]:

@@ -33,6 +33,11 @@ class Kind:
     before: Drawing | None = None  # on a second panel for each condition
     on_a_page: int = 8  # conditions
     prepare: Callable[[pd.DataFrame, Findings], None] | None = None  # does slow work that the findings then keep
+    reworded: Callable[[pd.DataFrame, Findings], tuple[str, str] | None] | None = None  # where the title would mislead
+
+    def words(self, rows: pd.DataFrame, findings: Findings) -> tuple[str, str]:
+        """The title and the caption for these rows."""
+        return (self.reworded and self.reworded(rows, findings)) or (self.title, self.caption)
 
 
 def spelled(values: dict[str, Any], brief: bool = False) -> str:
@@ -157,10 +162,13 @@ class Pages:
     def draw(self, page: int, look: Look = USUAL_LOOK) -> Sheet:
         self.prepare()
         parts = self._parts(page, self.size)
-        labels = pd.concat(parts)[self.keys]
+        shown = pd.concat(parts)
+        labels = shown[self.keys]
         telling = telling_keys(labels)
         common = {key: labels[key].iloc[0] for key in self.keys if key not in telling and labels[key].notna().all()}
-        title = self.kind.title if self.count == 1 else f"{self.kind.title} ({page} of {self.count})"
+        title, _ = self.kind.words(shown, self.findings)
+        if self.count > 1:
+            title += f" ({page} of {self.count})"
         count, columns = len(parts), None
         if self.kind.before:  # Above each other, or side by side if there is one condition.
             count, columns = 2 * len(parts), max(len(parts), 2)

@@ -90,6 +90,13 @@ def _draw_fit(panel: Panel, rows: pd.DataFrame, findings: Findings) -> None:
         panel.rule(QUERY | {"label": "where error is measured"}, x=cell.at[0])
 
 
+def _words_without_a_sample(rows: pd.DataFrame, findings: Findings) -> tuple[str, str] | None:
+    examples = (findings.example(findings.bests[position]) for position in rows.index)
+    if any(example and example.data.size for example in examples):
+        return None
+    return "The truth and the mean fit", "At the best tuning or by the condition's rule. No sample was drawn to show."
+
+
 def _along_x_rows(findings: Findings) -> pd.DataFrame:
     best = _on_a_line(findings)
     return best[best["at"].isin(["average", "interior", "observed"]) & (findings.study.queries > 4)]
@@ -121,6 +128,7 @@ KINDS = {
         _on_a_line,
         _draw_fit,
         on_a_page=6,
+        reworded=_words_without_a_sample,
     ),
     "test_error": Kind("Test error", "The noise σ² plus mse.", tuned, draw_test_error),
     "along_x": Kind(
