@@ -271,3 +271,14 @@ def test_the_fit_is_titled_one_sample_only_where_it_has_one(tmp_path):
     assert series(figure, "data").empty and figure.get_suptitle().strip() == "The truth and the mean fit"
     page = (tmp_path / "report.html").read_text()
     assert "<b>The truth and the mean fit.</b>" in page and "The first sample" not in page
+
+
+def test_a_line_of_the_n_needed_is_named_where_it_ends():
+    grids = [{"estimator": "nw", "p": [1, 2, 4]}, {"estimator": "knn", "p": [1, 2]}]
+    figure = kreg_sim.run(grids=grids, n=200, at=0.3, replicates=0, target_mse=0.01).plot("required_n")
+    figure.draw(FigureCanvasAgg(figure).get_renderer())
+    (ax,) = figure.axes
+    boxes = {text.get_text().replace("\n", " "): text.get_window_extent() for text in ax.texts}
+    x, y = ax.transData.transform(series(figure, "nearest neighbours")[["x", "y"]].to_numpy()[-1])
+    assert 0 < boxes["nearest neighbours"].x0 - x < 30 and boxes["nearest neighbours"].containsy(y)
+    assert boxes["Nadaraya-Watson"].x0 > ax.bbox.x1

@@ -129,7 +129,8 @@ def _finish(panels: list[Panel], inches: tuple[float, ...]) -> None:
         title = "\n".join(filter(None, [panel.ax.get_title(), panel.remark]))
         panel.ax.set_title(wrapped(title, inches[0] - 0.7 * bool(panel.end_labels)))
         panel.ax.set_ylabel(wrapped(panel.ax.get_ylabel(), inches[1] + 0.9))
-        _place_end_labels(panel, *inches)
+        for x in dict.fromkeys(label.x for label in panel.end_labels):
+            _place_end_labels(panel, x, *inches)
 
 
 def _share(panels: list[Panel], axis: str) -> None:
@@ -154,11 +155,10 @@ def _hide_repeated_y_axes(panels: list[Panel], columns: int) -> None:
         panels[i].ax.tick_params(labelleft=bool(panels[i - 1].end_labels))
 
 
-def _place_end_labels(panel: Panel, width: float, height: float) -> None:
-    """Each as near the end of its line as the others allow, on axes of about this size in inches."""
-    if not panel.end_labels:
-        return
-    ax, labels = panel.ax, sorted(panel.end_labels, key=lambda label: label.height)
+def _place_end_labels(panel: Panel, x: float, width: float, height: float) -> None:
+    """Those at this x, each as near the end of its line as the others allow, on axes of about this size in inches."""
+    ax = panel.ax
+    labels = sorted((label for label in panel.end_labels if label.x == x), key=lambda label: label.height)
     texts = [wrapped(label.text, max(1.25, width / 4) * panel.look.font_scale, _SMALL) for label in labels]
     line_height = 1.25 * _SMALL * FONT_SIZE * panel.look.font_scale / (72 * height)
     sizes = line_height * np.array([text.count("\n") + 1.15 for text in texts])
@@ -168,9 +168,10 @@ def _place_end_labels(panel: Panel, width: float, height: float) -> None:
     stacked = np.cumsum(sizes) - sizes / 2
     free = np.clip(wanted - stacked, 0, max(1 - sizes.sum(), 0))
     pushed_up, pushed_down = np.maximum.accumulate(free), np.minimum.accumulate(free[::-1])[::-1]
+    across, units, gap = (1, "axes fraction", 4) if np.isinf(x) else (x, "data", 10)  # It must clear a marker.
     for label, text, place in zip(labels, texts, (pushed_up + pushed_down) / 2 + stacked, strict=True):
-        ax.annotate(text, (1, place), (4, 0), "axes fraction", "offset points", color=label.colour, va="center",
-                    size="small", annotation_clip=False)  # fmt: skip
+        ax.annotate(text, (across, place), (gap, 0), (units, "axes fraction"), "offset points", color=label.colour,
+                    va="center", size="small", annotation_clip=False)  # fmt: skip
 
 
 def _legend_of(panels: list[Panel]) -> dict[str, Artist]:

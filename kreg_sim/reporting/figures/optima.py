@@ -79,6 +79,7 @@ def _required_rows(findings: Findings) -> pd.DataFrame:
 
 def _draw_required(panel: Panel, rows: pd.DataFrame, findings: Findings) -> None:
     panel.axes("p", f"$n$ needed for mse = {findings.study.target_mse:g}", log="y", ticks=rows["p"])
+    panel.last_x = rows["p"].max()
     for line, style in levels(rows, "p"):
         panel.curve(line["p"], line["required_n"], style, end_label=True)
         panel.band(line["p"], line["required_n_low"], line["required_n_high"], style)

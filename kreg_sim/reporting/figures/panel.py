@@ -22,6 +22,7 @@ _AXIS_LABELS = {"bandwidth": "bandwidth $h$", "n": "sample size $n$", "p": "dime
 class EndLabel(NamedTuple):
     name: str | None  # of the line in the legend, where it is then not needed
     text: str
+    x: float  # infinite for the right edge
     height: float
     colour: ColorType
 
@@ -33,6 +34,7 @@ class Panel:
     is_roomy: bool  # enough to name its lines beside it
     family: Hashable = None  # Panels of one family share each axis that has the same label.
     remark: str = ""  # under the title
+    last_x: float = -np.inf  # A line that ends before it is named there, and not at the right edge.
     legend: dict[str, Artist] = field(default_factory=dict)
     end_labels: list[EndLabel] = field(default_factory=list)
     records: list[dict[str, Any]] = field(default_factory=list)
@@ -81,8 +83,8 @@ class Panel:
                 self.band(x, low, shown + margin, style)
             else:
                 self.ax.vlines(x, low, shown + margin, color=line.get_color())
-        if len(heights := shown[np.isfinite(shown)]):
-            self._name(line, name, end_label, heights[-1])
+        if (is_drawn := np.isfinite(shown)).any():
+            self._name(line, name, end_label, x[is_drawn][-1], y[is_drawn][-1])
 
     def band(self, x: ArrayLike, low: ArrayLike, high: ArrayLike, style: Style) -> Artist:
         return self.ax.fill_between(x, low, high, color=style["color"], alpha=0.2, linewidth=0)
@@ -114,15 +116,18 @@ class Panel:
         if self.shows(name := style.pop("label")):
             self.record(name, x=np.nan if x is None else x, y=np.nan if y is None else y)
             line = self.ax.axhline(y or 0.0, **style) if x is None else self.ax.axvline(x, **style)
-            self._name(line, name, end_label, y or 0.0)
+            self._name(line, name, end_label, np.inf, y or 0.0)
 
-    def _name(self, line: Line2D, name: str | None, end_label: bool | str, height: float) -> None:
+    def _name(self, line: Line2D, name: str | None, end_label: bool | str, x: float, y: float) -> None:
+        """In the legend and, if asked, beside its last point, (x, y)."""
         if name:
             self.legend.setdefault(name, line)
         if isinstance(end_label, str):
-            self.end_labels.append(EndLabel(name, end_label, height, line.get_color()))
-        elif end_label and name and self.is_roomy:
-            self.end_labels.append(EndLabel(name, name, height, line.get_color()))
+            text: str | None = end_label
+        else:
+            text = name if end_label and self.is_roomy else None
+        if text:
+            self.end_labels.append(EndLabel(name, text, x if x < self.last_x else np.inf, y, line.get_color()))
 
     def axes(self, xlabel: str, ylabel: str, log: str = "", ticks: ArrayLike | None = None) -> None:
         """`log` names the logarithmic axes. `ticks` are the x values, to mark if they are few."""
