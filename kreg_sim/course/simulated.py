@@ -114,8 +114,8 @@ def rates(setup: Setup) -> Sheet:
                 h, line["variance_theory"], THEORY, label="asymptotic theory", series=f"{style['label']}, theory"
             )
         variance.ax.set_title(f"The variance, at $n$ = {summary['n'].max()}")
-        draw_best(bandwidth, best, result, "n", "best_bandwidth", "best bandwidth $h$", "bandwidth_theory")
-        draw_best(error, best, result, "n", "best_mse", "least mse", "mse_theory")
+        draw_best(bandwidth, best, result, "n", "best_bandwidth")
+        draw_best(error, best, result, "n", "best_mse")
         bandwidth.ax.set_title("The best bandwidth")
         error.ax.set_title("The least error")
     return sheet
@@ -146,7 +146,7 @@ def additive(setup: Setup) -> Sheet:
     with setup.sheet(len(truths)) as sheet:
         for panel, truth in zip(sheet.panels, truths, strict=True):
             own = rows[[setup.study.cells[i].truth == truth for i in rows["cell"]]]
-            draw_best(panel, own, setup.result, "p", "best_mse", "least mse")
+            draw_best(panel, own, setup.result, "p", "best_mse")
             share = truth.arguments.get("share")
             panel.ax.set_title(
                 _truth_title(setup, own["cell"].iloc[0])

@@ -26,6 +26,8 @@ from kreg_sim.reporting.keys import best_against_runner_up
 from kreg_sim.reporting.words import method_words
 
 _SHARE = "truth.interaction.share"
+# For each column of `best`: its axis label, and the column that has its theory.
+_OPTIMA = {"best_mse": ("least mse", "mse_theory"), "best_bandwidth": ("best bandwidth $h$", "bandwidth_theory")}
 _HOLLOW = {"linestyle": "none", "markerfacecolor": "white", "markersize": 7, "zorder": 4}
 
 
@@ -35,9 +37,8 @@ def _mark(panel: Panel, rows: pd.DataFrame, x: str, y: str, style: dict[str, obj
         panel.explain(meaning, marker="o", **_HOLLOW)
 
 
-def draw_best(
-    panel: Panel, rows: pd.DataFrame, findings: Findings, x: str, y: str, ylabel: str, theory: str | None = None
-) -> None:
+def draw_best(panel: Panel, rows: pd.DataFrame, findings: Findings, x: str, y: str) -> None:
+    ylabel, theory = _OPTIMA[y]
     panel.axes(x, ylabel, log="xy" if x == "n" else "y", ticks=rows[x])
     for line, style in levels(rows, x):
         slope = _slope_in_n(findings, line, y) if x == "n" and (panel.is_roomy or rows["line"].nunique() < 4) else None
@@ -45,8 +46,9 @@ def draw_best(
     for line, style in levels(rows, x):
         _mark(panel, line[line["on_edge"]], x, y, style, "best tuning on the grid's edge")
     panel.fit_heights(rows[y])
-    for line, style in levels(rows, x) if theory else ():
-        panel.curve(line[x], line[theory], THEORY, label="asymptotic theory", series=f"{style['label']}, theory")
+    if x == "n":
+        for line, style in levels(rows, x):
+            panel.curve(line[x], line[theory], THEORY, label="asymptotic theory", series=f"{style['label']}, theory")
 
 
 def _slope_in_n(findings: Findings, line: pd.DataFrame, quantity: str) -> str | None:
@@ -153,7 +155,7 @@ KINDS = {
         "Error against dimension",
         "Each method at its own best tuning, on the same draws.",
         against_p,
-        partial(draw_best, x="p", y="best_mse", ylabel="least mse"),
+        partial(draw_best, x="p", y="best_mse"),
         within=("p",),
     ),
     "dimension_split": Kind(
@@ -175,7 +177,7 @@ KINDS = {
         "Least error against sample size",
         "On log-log axes the slope is the rate of convergence.",
         lambda findings: _against_n(findings, "best_mse"),
-        partial(draw_best, x="n", y="best_mse", ylabel="least mse", theory="mse_theory"),
+        partial(draw_best, x="n", y="best_mse"),
         within=("n",),
         on_a_page=6,
     ),
@@ -183,7 +185,7 @@ KINDS = {
         "Best bandwidth against sample size",
         "Refined between grid points by a parabola in log-log.",
         lambda findings: _against_n(findings, "best_bandwidth"),
-        partial(draw_best, x="n", y="best_bandwidth", ylabel="best bandwidth $h$", theory="bandwidth_theory"),
+        partial(draw_best, x="n", y="best_bandwidth"),
         within=("n",),
         on_a_page=6,
     ),
