@@ -127,7 +127,7 @@ class LinearSmoother(RegressorMixin, BaseEstimator):
             raise InputError(
                 f"bandwidth has {given.size} values but X has {self.n_features_in_} columns; give one, or one for each"
             )
-        return np.broadcast_to(check_bandwidths(given), self.n_features_in_).copy()
+        return np.full(self.n_features_in_, check_bandwidths(given))
 
     def _queries(self, X: ArrayLike) -> Floats:
         if not hasattr(self, "bandwidth_"):
@@ -135,7 +135,7 @@ class LinearSmoother(RegressorMixin, BaseEstimator):
         return self._inner(self._validated(X, reset=False))
 
     def _inner(self, x: Floats) -> Floats:
-        return x[:, self._columns] / self._scales
+        return x.compress(self._columns, axis=1) / self._scales
 
     def _by_column(self, values: Floats, fill: float) -> Floats:
         """From the varying columns, on the last axis, to all."""

@@ -5,6 +5,7 @@ from scipy.sparse import csr_array
 
 from kreg_sim.arrays import Bools, Floats, Ints
 from kreg_sim.smoothing.neighbours import nearest
+from kreg_sim.smoothing.sorting import sorted_order
 
 Rows = tuple[Floats, Floats, Floats | None]  # x, y and the masses
 _EXACT = 1e-10  # what rounding leaves of a perfect correlation
@@ -15,10 +16,11 @@ _FEWEST_DISTINCT, _MOST_COPIES = 10, 4
 
 def column_scales(x: Floats) -> Floats:
     """Standard deviations after pulling in the outer 5% at each end, so that an outlier cannot move them."""
-    ranked, outer = np.sort(x, axis=0), min(max(len(x) // 20, 1), (len(x) - 1) // 3)
-    scales = np.clip(x, ranked[outer], ranked[-1 - outer]).std(axis=0)
-    for j in np.flatnonzero(ranked[outer] == ranked[-1 - outer]):  # Nearly all its values are one.
-        steps = np.abs(x[:, j] - ranked[outer, j])
+    outer = min(max(len(x) // 20, 1), (len(x) - 1) // 3)
+    low, high = (np.partition(x, rank, axis=0)[rank] for rank in (outer, -1 - outer))
+    scales = np.clip(x, low, high).std(axis=0)
+    for j in np.flatnonzero(low == high):  # Nearly all its values are one.
+        steps = np.abs(x[:, j] - low[j])
         scales[j] = np.median(steps[steps > 0]) / 2 if steps.any() else 1.0
     return scales
 
@@ -69,8 +71,9 @@ def redundant_columns(x: Floats) -> Bools:
 def merge_copies(x: Floats, y: Floats, mass: Floats | None) -> Rows:
     """A copy of a row would predict it perfectly and drive h to zero, so copies become one heavier row.
     Rows that repeat by design or by chance stay as they are."""
-    if len(np.unique(x[:, 0])) == len(x):
-        return x, y, mass
+    order = sorted_order(x[:, 0])
+    if np.diff(x[order, 0]).all():  # On a line, every later step is quicker for having the rows in order.
+        return (x, y, mass) if x.shape[1] > 1 else (x[order], y[order], None if mass is None else mass[order])
     rows, row_of, counts = np.unique(np.column_stack([x, y]), axis=0, return_inverse=True, return_counts=True)
     is_a_design = x.shape[1] < len(rows) < _FEWEST_DISTINCT or np.median(counts) > _MOST_COPIES
     if counts.max() == 1 or is_a_design or not _more_than_chance(rows[:, :-1], rows[:, -1], counts):

@@ -11,6 +11,7 @@ import numpy as np
 
 from kreg_sim.arrays import Floats
 from kreg_sim.smoothing.kernels import TIE
+from kreg_sim.smoothing.sorting import sorted_order
 
 
 class Anchors(NamedTuple):
@@ -23,7 +24,7 @@ class Anchors(NamedTuple):
 
 def anchors_of(x: Floats, shares: Floats, places: Floats, widest_gap: float) -> Anchors:
     """`shares` are the observations' weights, which sum to 1."""
-    order = np.argsort(x)
+    order = sorted_order(x)
     ranked = x[order]
     after = np.searchsorted(ranked, places)
     left, right = ranked[np.maximum(after - 1, 0)], ranked[np.minimum(after, len(x) - 1)]

@@ -35,9 +35,10 @@ T = TypeVar("T")
 
 def check_bandwidths(bandwidths: ArrayLike, name: str = "bandwidth") -> Floats:
     values = packed(bandwidths)
-    for value in values[~((values >= SMALLEST_BANDWIDTH) & (values <= LARGEST_BANDWIDTH))]:
-        limits = f"between {SMALLEST_BANDWIDTH:g} and {LARGEST_BANDWIDTH:g}" if value > 0 else "positive"
-        raise InputError(f"{name} must be {limits}, got {value:g}")
+    for value in values.ravel().tolist():
+        if not SMALLEST_BANDWIDTH <= value <= LARGEST_BANDWIDTH:
+            limits = f"between {SMALLEST_BANDWIDTH:g} and {LARGEST_BANDWIDTH:g}" if value > 0 else "positive"
+            raise InputError(f"{name} must be {limits}, got {value:g}")
     return values
 
 

@@ -10,6 +10,7 @@ from kreg_sim.compiled import compiled, item
 from kreg_sim.errors import InputError
 from kreg_sim.smoothing.kernels import TIE, Kernel
 from kreg_sim.smoothing.smoothed import Samples, Smoothed
+from kreg_sim.smoothing.sorting import sorted_order
 from kreg_sim.smoothing.sums.geometry import squared_distances, within
 
 _NEIGHBOURS_AT_ONCE = 2**19
@@ -65,7 +66,7 @@ def nearest(
     """For runs of queries, the distances in order and the rows of at least the k nearest and all their ties."""
     n, p = x.shape
     available = n - leave_out
-    order = np.argsort(x[:, 0]) if p == 1 else np.empty(0, np.int64)
+    order = sorted_order(x[:, 0]) if p == 1 else np.empty(0, np.int64)
     by_axis, queries = packed((x[order] if p == 1 else x).T), packed(queries)
     start, width = 0, min(k + ties, available)
     while start < len(queries):

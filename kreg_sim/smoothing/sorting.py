@@ -13,6 +13,8 @@ _MOST_MOVES = 8  # for each number, on average
 def sorted_order(values: Floats) -> Ints:
     """The positions of finite values in ascending order. Ties come in any order."""
     if len(values) > _FEW:
+        if (values[1:] >= values[:-1]).all():
+            return np.arange(len(values))
         order = np.empty(len(values), np.int64)
         if _sort_by_counting(packed(values), values.min(), values.max(), order):
             return order

@@ -12,6 +12,7 @@ from kreg_sim.arrays import Floats, Ints, packed
 from kreg_sim.compiled import LANES, compiled, load, splat, store
 from kreg_sim.smoothing.rules.search import Choice, choice_at
 from kreg_sim.smoothing.smoothed import Samples, Smoothed
+from kreg_sim.smoothing.sorting import sorted_order
 from kreg_sim.smoothing.sums.request import whole_lanes
 
 # From a smooth function at four points near zero come its value and its slope there, to about 1e-11.
@@ -24,7 +25,7 @@ class _Line:
 
     def __init__(self, x: Floats, queries: Floats) -> None:
         places = np.concatenate([x, queries])
-        self.span, self.order = float(np.ptp(x)), np.argsort(places)
+        self.span, self.order = float(np.ptp(x)), sorted_order(places)
         is_observed, ordered = self.order < len(x), places[self.order]
         self.steps = np.diff(ordered) / (self.span or 1)
         self.gaps = np.diff(ordered[is_observed]) / (self.span or 1)

@@ -23,6 +23,7 @@ from kreg_sim.smoothing.rules.search import (
     parabola_minimum,
     typical_spacing,
 )
+from kreg_sim.smoothing.sorting import sorted_order
 
 _MAX_SWEEPS, _MAX_STEPS = 30, 6
 _SETTLED = 2e-3  # relative change of the criterion in a sweep
@@ -75,7 +76,7 @@ class _Column:
     """Its bins, and its component as it stands."""
 
     def __init__(self, x: Floats, mass: Floats, component: Floats) -> None:
-        self.x, self.mass, self.order, self.length = x, mass, np.argsort(x), float(np.ptp(x))
+        self.x, self.mass, self.order, self.length = x, mass, sorted_order(x), float(np.ptp(x))
         self.levels = 1 + int(np.count_nonzero(np.diff(x[self.order])))
         self.component, self.charge = component, 1.0
         self.trial: _Trial
@@ -225,7 +226,7 @@ def _left_out_errors(centres: Floats, means: Floats, within: Floats, fits: Float
     Plain gcv gives every observation the mean leverage, and so rewards chasing a few noisy ones in a long tail.
     """
     errors = (within + (means - fits) ** 2) / (1 - np.minimum(leverages, _ALONE)) ** 2
-    if len(centres) < 3:
+    if len(centres) < 3 or leverages.max() < _ALONE:
         return errors
     # Where the fit passes through one, it would go straight without it, as in anchors.py.
     bins, middle = np.arange(len(centres)), len(centres) // 2
@@ -255,7 +256,7 @@ def _isolation(x: Floats, terms: int) -> Floats:
     """From each observation to the neighbour that gives a polynomial more points than it can pass through."""
     if len(x) <= terms:
         return np.zeros(len(x))
-    order = np.argsort(x)
+    order = sorted_order(x)
     ranked = x[order]
     padded = np.concatenate([np.full(terms, -np.inf), ranked, np.full(terms, np.inf)])
     sides = [

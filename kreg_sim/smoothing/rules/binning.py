@@ -6,6 +6,7 @@ import numpy as np
 
 from kreg_sim.arrays import Floats, Ints
 from kreg_sim.smoothing.smoothed import Samples
+from kreg_sim.smoothing.sorting import sorted_order
 
 
 @dataclass(frozen=True)
@@ -23,11 +24,9 @@ class Bins:
 
 def bin_column(x: Floats, mass: Floats, most: int) -> Bins:
     """Each distinct value alone if there are few enough; else bins limited in both count and width."""
-    if (steps := np.diff(x)).min(initial=0) >= 0:  # It is in order already.
-        is_new = np.append(True, steps > 0)
-        distinct, of = x[is_new], np.cumsum(is_new) - 1
-    else:
-        distinct, of = np.unique(x, return_inverse=True)
+    order, of = sorted_order(x), np.empty(len(x), np.int64)
+    is_new = np.append(True, np.diff(ranked := x[order]) > 0)
+    distinct, of[order] = ranked[is_new], np.cumsum(is_new) - 1
     if len(distinct) > 2 * most:
         by_rank = np.arange(len(distinct)) * most // len(distinct)
         by_width = ((distinct - distinct[0]) / (distinct[-1] - distinct[0]) * (most // 2)).astype(int)

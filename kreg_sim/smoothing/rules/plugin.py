@@ -6,7 +6,8 @@ Blockwise quartics give pilot bandwidths for those two estimates. The pilots use
 
 import numpy as np
 
-from kreg_sim.arrays import Floats
+from kreg_sim.arrays import Floats, packed
+from kreg_sim.compiled import compiled
 from kreg_sim.errors import InputError
 from kreg_sim.smoothing.kernel_constants import kernel_constants
 from kreg_sim.smoothing.kernels import KERNELS
@@ -78,7 +79,7 @@ def _blockwise_quartics(x: Floats, y: Floats) -> tuple[float, float]:
     for count in range(1, max(min(n // 20, 5), 1) + 1):
         cuts = np.arange(1, count) * (n // count)
         blocks = list(zip(np.split(x, cuts), np.split(y, cuts), strict=True))
-        if any(np.count_nonzero(np.diff(part)) < 4 for part, _ in blocks):
+        if any(np.count_nonzero(part[1:] > part[:-1]) < 4 for part, _ in blocks):
             break
         rss = theta24 = 0.0
         for part, response in blocks:
@@ -93,10 +94,32 @@ def _blockwise_quartics(x: Floats, y: Floats) -> tuple[float, float]:
 def _quartic(sorted_x: Floats, y: Floats) -> tuple[float, float]:
     """Of the least-squares quartic: the residual sum of squares, and the sum of r'' r'''' over x."""
     half_width = (sorted_x[-1] - sorted_x[0]) / 2
-    powers = term_values(((sorted_x - sorted_x[0]) / half_width - 1)[None], 4)
-    gram = powers @ powers.T
+    t, y = (sorted_x - sorted_x[0]) / half_width - 1, packed(y)
+    moments, with_y = _power_sums(t, y)
+    gram = moments[np.add.outer(np.arange(5), np.arange(5))]
     # The normal equations are quick, but lose their precision if x is bunched.
     is_spread = np.linalg.cond(gram) < 1e6
-    c = np.linalg.solve(gram, powers @ y) if is_spread else np.linalg.lstsq(powers.T, y)[0]
-    residuals, second_derivatives = y - c @ powers, gram[0, :3] @ (c[2:] * [2, 6, 12])
-    return float(residuals @ residuals), float(second_derivatives * 24 * c[4] / half_width**6)
+    c = np.linalg.solve(gram, with_y[:5]) if is_spread else np.linalg.lstsq(term_values(t[None], 4).T, y)[0]
+    second_derivatives = moments[:3] @ (c[2:] * [2, 6, 12])
+    return _residual_squares(t, y, c), float(second_derivatives * 24 * c[4] / half_width**6)
+
+
+@compiled
+def _power_sums(t: Floats, y: Floats) -> tuple[Floats, Floats]:
+    """Of t^k and of y t^k, up to k = 8."""
+    moments, with_y = np.zeros(9), np.zeros(9)
+    for i in range(len(t)):
+        power = 1.0
+        for k in range(9):
+            moments[k] += power
+            with_y[k] += power * y[i]
+            power *= t[i]
+    return moments, with_y
+
+
+@compiled
+def _residual_squares(t: Floats, y: Floats, c: Floats) -> float:
+    squares = 0.0
+    for i in range(len(t)):
+        squares += (y[i] - (c[0] + t[i] * (c[1] + t[i] * (c[2] + t[i] * (c[3] + t[i] * c[4]))))) ** 2
+    return squares

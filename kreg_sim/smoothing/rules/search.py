@@ -201,8 +201,8 @@ def _near_its_minimum(criterion: Criterion, rough: _Search) -> _Search:
 
 
 def between_the_points(tried: Floats, scores: Floats, bests: Ints) -> Floats:
-    """For each row of scores on the fine grid, the minimum of the polynomial through those about the best, which a smooth
-    criterion follows closely. A best that is at an end, or among the widest, stays as it is."""
+    """For each row of scores on the fine grid, the minimum of the polynomial through those about the best, which a
+    smooth criterion follows closely. A best that is at an end, or among the widest, stays as it is."""
     is_a_step = np.abs(np.diff(np.log2(tried)) * _FINE_STEPS - 1) < 1e-6
     usable = np.isfinite(scores) & np.append(True, is_a_step)
     first, last = usable.argmax(axis=1), len(tried) - 1 - usable[:, ::-1].argmax(axis=1)

@@ -22,7 +22,11 @@ def direct_sums(request: Request) -> Sums:
     h_step = min(count, max(1, _MOST_WEIGHTS // width))
     view_step = min(sets * queries, max(1, _WEIGHTS_AT_ONCE // (h_step * width)))
     tile = min(width, whole_lanes(max(64, _FEATURES_AT_ONCE // len(plan.recipe))))
-    unit, at, scratch = request.units[-1], request.queries_by_set, np.empty(view_step * h_step * width)
+    unit, at, scratch = (
+        request.units[-1] if request.degree else 1.0,
+        request.queries_by_set,
+        np.empty(view_step * h_step * width),
+    )
     for first in range(0, count, h_step):
         h = request.bandwidths[first : first + h_step]
         for start in range(0, sets * queries, view_step):

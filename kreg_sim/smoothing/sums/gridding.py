@@ -13,6 +13,7 @@ import numpy as np
 
 from kreg_sim.arrays import Floats, Ints
 from kreg_sim.compiled import LANES, compiled, lanes, load, splat, store, subroutine, total
+from kreg_sim.smoothing.sorting import sorted_order
 from kreg_sim.smoothing.sums.request import Request, Sums
 
 _SPREAD = 2.0  # a, in grid steps
@@ -35,7 +36,7 @@ _COARSENING = _bell(_COARSENING_TAPS, 3 * _SPREAD**2) / math.sqrt(1.5 * math.pi 
 
 def fill_gridded_sums(request: Request, count: int, sums: Sums) -> None:
     """Fill the first `count` bandwidths."""
-    order = np.argsort(request.queries[:, 0], kind="stable")
+    order = sorted_order(request.queries[:, 0])
     q, rows, n = request.queries[order, 0], request.rows, request.n
     x, columns = request.x.reshape(len(request.x), -1), request.columns
     # One gathering for each bandwidth and kind of sum: K^2 is the Gaussian of deviation h / sqrt(2).

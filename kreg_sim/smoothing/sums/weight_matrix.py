@@ -12,7 +12,7 @@ from kreg_sim.smoothing.sums.geometry import squared_distances
 from kreg_sim.smoothing.sums.request import Request
 
 MOST_FLOATS = 2**27
-_EXP_SERIES = tuple(math.log(2) ** k / math.factorial(k) for k in range(12, -1, -1))
+_EXP_SERIES = tuple(math.log(2) ** k / math.factorial(k) for k in range(13))
 _DISTANCES, _GAUSSIAN, _COMPACT = range(3)
 _MOST_SQUARINGS = 12  # Each doubles the rounding of a weight.
 
@@ -46,9 +46,13 @@ def fill_weights(request: Request, start: int, h: Floats, out: Floats) -> Floats
 def _half_to_the(power: float) -> float:
     """2^-power for power in [0, 400], in a form that vectorises, which the library's exp does not."""
     shifted = 2.0**52 + 1023 - power  # Rounds to a whole number, which is left in the low bits.
-    rest, value = (2.0**52 + 1023 - shifted) - power, 0.0
-    for coefficient in _EXP_SERIES:
-        value = value * rest + coefficient
+    rest, c = (2.0**52 + 1023 - shifted) - power, _EXP_SERIES
+    # In three parts, which the processor works on side by side.
+    square = rest * rest
+    low = c[0] + c[1] * rest + square * (c[2] + c[3] * rest)
+    middle = c[4] + c[5] * rest + square * (c[6] + c[7] * rest)
+    high = c[8] + c[9] * rest + square * (c[10] + c[11] * rest + square * c[12])
+    value = low + square * square * (middle + square * square * high)
     return value * np.int64(np.float64(shifted).view(np.int64) << 52).view(np.float64)
 
 
