@@ -27,7 +27,11 @@ _FUSED = ("contract",)
 _OPTIONS: dict[str, Any] = {"fastmath": set(_FUSED), "error_model": "numpy", "no_cfunc_wrapper": True, "nogil": True}
 # numba's disk cache notices edits to a function's own file alone. Compiled code takes functions and constants
 # from these too, so their digest goes into the name that the cache is filed under.
-_SHARED = ("compiled.py", "smoothing/kernels.py", "smoothing/sums/geometry.py", "smoothing/sums/request.py")
+_SHARED = (
+    "compiled.py",
+    "smoothing/kernels.py",
+    *(f"smoothing/sums/{name}.py" for name in ("bells", "geometry", "request")),
+)
 _SHARED_DIGEST = sha256(b"".join((Path(__file__).parent / name).read_bytes() for name in _SHARED)).hexdigest()[:8]
 
 

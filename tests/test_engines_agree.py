@@ -11,7 +11,9 @@ from kreg_sim.smoothing import local_polynomial, routes, textbook, tiles
 from kreg_sim.smoothing.kernels import KERNELS, Kernel, as_kernel, compact_kernel
 from kreg_sim.smoothing.local_polynomial import LocalPolynomial
 from kreg_sim.smoothing.smoothed import Samples
+from kreg_sim.smoothing.sorting import sorted_order
 from kreg_sim.smoothing.sums.direct import direct_sums
+from kreg_sim.smoothing.sums.plane import plane_sums
 from kreg_sim.smoothing.sums.request import Sums
 from kreg_sim.smoothing.sums.shells import shell_sums
 
@@ -203,3 +205,40 @@ def test_crowded_cells_on_a_line_match_the_direct_sums(degree):
     model = LocalPolynomial(KERNELS["gaussian"], degree)
     fast, slow = (model.smooth(samples, queries, [0.05], engine=engine) for engine in (automatic_sums, direct_sums))
     assert_same(fast, slow)
+
+
+@settings(max_examples=60)
+@given(
+    seed=st.integers(0, 2**32),
+    design=st.sampled_from(["uniform", "ties", "clusters"]),
+    degree=st.integers(0, 2),
+    shift=st.sampled_from([0, 1.7e9]),
+    leave_out=st.booleans(),
+)
+def test_the_planes_grid_matches_direct_sums(seed, design, degree, shift, leave_out):
+    rng = np.random.default_rng(seed)
+    x = DESIGNS[design](rng, (1, 300, 2)) * [1, rng.uniform(0.05, 2)] + shift
+    samples = Samples(
+        x, rng.uniform(-1, 1, (1, 2, 300)), rng.uniform(0.1, 3, (1, 1, 300)), rng.uniform(0.1, 3, (1, 300))
+    )
+    arguments = samples, x[0] if leave_out else rng.uniform(-0.2, 1.2, (50, 2)) + shift, 10 ** rng.uniform(-2, 0, 3)
+    model = LocalPolynomial(KERNELS["gaussian"], degree)
+    assert_same(*(model.smooth(*arguments, leave_out=leave_out, engine=engine) for engine in (plane_sums, direct_sums)))
+
+
+@pytest.mark.parametrize("degree", [0, 1])
+def test_a_large_job_in_a_plane_is_done_on_the_grid(degree, monkeypatch):
+    rng = np.random.default_rng(5)
+    x, y = rng.random((8000, 2)), rng.normal(size=8000)
+    monkeypatch.delattr(LocalPolynomial, "_refit")
+    monkeypatch.delattr(LocalPolynomial, "_tile_by_tile")
+    found = LocalPolynomial(KERNELS["gaussian"], degree).smooth(Samples.single(x, y), x, [0.03, 0.06], leave_out=True)
+    weights = textbook.local_polynomial(x[1:], x[0], 0.03, KERNELS["gaussian"], degree)
+    assert found.fit[0, 0, 0, 0] == pytest.approx(weights @ y[1:], abs=1e-10)
+
+
+@given(st.integers(0, 2**32), st.sampled_from(list(DESIGNS)), st.sampled_from([1, 50, 401, 5000]), st.floats(-200, 100))
+def test_sorting_by_counting_sorts(seed, design, n, log_scale):
+    values = (DESIGNS[design](np.random.default_rng(seed), n) - 0.3) * 10**log_scale
+    order = sorted_order(values)
+    assert (values[order] == np.sort(values)).all() and len(set(order)) == n

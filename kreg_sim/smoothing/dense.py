@@ -7,7 +7,7 @@ the windows are not much smaller than the data.
 
 import numpy as np
 
-from kreg_sim.arrays import Floats, packed
+from kreg_sim.arrays import Floats
 from kreg_sim.compiled import LANES, compiled, load, splat, total
 from kreg_sim.smoothing.kernels import CompactKernel
 from kreg_sim.smoothing.monomials import products, term_count, term_values
@@ -15,67 +15,105 @@ from kreg_sim.smoothing.normal_equations import solve_normal_equations
 from kreg_sim.smoothing.sums.request import EPSILON, REMOTE, Request, whole_lanes
 from kreg_sim.smoothing.sums.weight_matrix import MOST_FLOATS, fill_weights
 
-_WEIGHTS_AT_ONCE = 2**17
+# The weights stay in cache, unless they would be too few rows for a quick product with few features, or with many.
+_WEIGHTS_AT_ONCE, _FEW_FEATURES, _ROWS_FOR_FEW, _ROWS_FOR_MANY = 2**16, 64, 48, 256
+# With few features, BLAS is quickest on stretches of the data that take at most this many multiplications.
+_SMALL_PRODUCT = 10**6
+_NO_PENALTIES, _NO_ROWS = np.empty((0, 0)), np.empty(0, np.int64)
 
 
 def dense_fits(request: Request, degree: int, responses: int, variance_columns: list[int]) -> Floats:
     """The lines (fits, variances, leverage, squared relative error), each (sets, bandwidths, queries)."""
-    (_, count, queries), (_, p, n) = request.shape, request.x.shape
-    terms, moments = term_count(p, degree), term_count(p, 2 * degree)
-    # With many terms, the matrix products need more rows to run at speed than fit in cache.
-    step = min(queries, max(1, max(_WEIGHTS_AT_ONCE // n, min(4 * moments, 256, MOST_FLOATS // 8 // n)) // count))
-    weights, out = np.empty((step, count, n)), np.empty((responses + len(variance_columns) + 2, *request.shape))
-    heights = moments + responses * terms + 1, terms, responses + terms + 1
-    table, targets, solved = (np.ones((height, whole_lanes(step * count))) for height in heights)
-    polynomials = np.empty((step * count if variance_columns and degree else 0, n))
-    for index, (x, columns) in enumerate(zip(request.x, request.columns, strict=True)):
-        centre, spread = (x.mean(axis=1, keepdims=True), x.std(axis=1, keepdims=True)) if degree else (0.0, 1.0)
-        spread = np.where(spread > 0, 2 * spread, 1.0)
-        basis, at = (
-            term_values((x - centre) / spread, 2 * degree),
-            term_values((request.queries.T - centre) / spread, degree),
-        )
-        features = np.empty((len(table) - 1, n))
-        np.multiply(basis, columns[0], out=features[:moments])
-        np.multiply(
-            basis[:terms], columns[1 : 1 + responses, None], out=features[moments:].reshape(responses, terms, n)
-        )
+    fitter = _Fitter(request, degree, responses, variance_columns)
+    return np.stack([fitter.lines_of(index) for index in range(len(request.x))], axis=1)
+
+
+class _Fitter:
+    """It fits `step` queries at a time, in arrays that it keeps. Fits are numbered by query, then by bandwidth."""
+
+    def __init__(self, request: Request, degree: int, responses: int, variance_columns: list[int]) -> None:
+        self.request, self.degree, self.responses, self.variance_columns = request, degree, responses, variance_columns
+        (_, count, queries), n = request.shape, request.n
+        self.terms, self.moments = term_count(request.p, degree), term_count(request.p, 2 * degree)
+        height = self.moments + responses * self.terms
+        has_few = height <= _FEW_FEATURES
+        rows = min(_ROWS_FOR_FEW, 4 * height) if has_few else _ROWS_FOR_MANY
+        self.step = min(queries, max(1, max(_WEIGHTS_AT_ONCE // n, min(rows, MOST_FLOATS // 8 // n)) // count))
+        self.stretches = 1 + n * height * self.step * count // _SMALL_PRODUCT if has_few else 1
+        width = self.stretches * whole_lanes(-(-n // self.stretches))
+        self.basis = np.zeros((self.terms, width))
+        self.features = np.zeros((width, height), order="C" if has_few else "F")
+        self.weights = np.empty((self.step, count, width))
+        self.polynomials = np.empty((self.step * count if variance_columns and degree else 0, width))
+        self.table = np.ones((height + 1, whole_lanes(self.step * count)))
+
+    def lines_of(self, index: int) -> Floats:
+        """(lines, bandwidths, queries), for one set."""
+        request, step, (_, count, queries) = self.request, self.step, self.request.shape
+        starts, size = range(0, queries, step), step * count
+        at_queries = np.zeros((self.terms, len(starts) * step))
+        at_queries[:, :queries] = self._take_data(index)
+        targets = np.zeros((len(starts), self.terms, self.table.shape[1]))
+        targets[:, :, :size] = np.repeat(at_queries, count, axis=1).reshape(self.terms, -1, size).swapaxes(0, 1)
+        solved = np.zeros((len(starts), self.responses + self.terms + 1, self.table.shape[1]))
+        variances, nearest = np.zeros((len(starts), len(self.variance_columns), size)), np.empty(queries)
         # A compact kernel's weights are exact to the last bit of 1, not of themselves.
-        rounding = 4 * EPSILON * columns[0].max() * isinstance(request.kernel, CompactKernel)
-        for start in range(0, queries, step):
-            some = slice(start, min(start + step, queries))
-            nearest = fill_weights(request, index * queries + start, request.bandwidths, weights[: some.stop - start])
-            w = weights[: some.stop - start].reshape(-1, n)
-            np.matmul(features, w.T, out=table[:-1, : len(w)])
-            targets[:, : len(w)] = np.repeat(at[:, some], count, axis=1)
-            table[-1] = rounding + 4 * EPSILON * np.abs(table[0])
-            table[-1, np.flatnonzero(nearest[:, None] > REMOTE * request.bandwidths)] = np.inf
-            solve_normal_equations(
-                table, products(p, degree), np.empty((0, 0)), targets, responses, np.empty(0, np.int64), 1.0, solved
-            )
-            fits, beta, doubt = solved[:responses, : len(w)], solved[responses:-1, : len(w)], solved[-1:, : len(w)]
-            # A weight is the kernel times a polynomial. A mean's is a constant, which is put in afterwards.
-            if variance_columns and degree:
-                np.matmul(packed(beta.T), basis[:terms], out=polynomials[: len(w)])
-            variances = np.empty((len(variance_columns), len(w)))
-            for column, line in zip(variance_columns, variances, strict=True):
-                _sum_squares(w, polynomials, columns[column], line)
-            variances *= 1.0 if degree else beta**2
-            lines = np.concatenate([fits, variances, (beta * targets[:, : len(w)]).sum(axis=0, keepdims=True), doubt])
-            out[:, index, :, some] = lines.reshape(len(lines), -1, count).swapaxes(1, 2)
-    return out
+        least_mass = request.columns[index, 0].max() if isinstance(request.kernel, CompactKernel) else 0.0
+
+        for part, start in enumerate(starts):
+            weights = self.weights[: queries - start]
+            nearest[start : start + step] = fill_weights(request, index * queries + start, request.bandwidths, weights)
+            weights = weights.reshape(-1, weights.shape[2])
+            self._solve(weights, least_mass, targets[part], solved[part])
+            self._add_variances(index, weights, solved[part, self.responses : -1, : len(weights)], variances[part])
+
+        fits, beta, doubt = np.split(solved[:, :, :size], [self.responses, -1], axis=1)
+        leverage = (beta * targets[:, :, :size]).sum(axis=1, keepdims=True)
+        # A mean's polynomial is a constant, which was left out of its weights.
+        lines = np.concatenate([fits, variances if self.degree else variances * beta**2, leverage, doubt], axis=1)
+        lines = lines.swapaxes(0, 1).reshape(lines.shape[1], -1, count)[:, :queries]
+        lines[-1, nearest[:, None] > REMOTE * request.bandwidths] = np.inf
+        return lines.swapaxes(1, 2)
+
+    def _take_data(self, index: int) -> Floats:
+        """Fill the basis and the features. Returns the basis at the queries."""
+        x, columns, n = self.request.x[index], self.request.columns[index], self.request.n
+        centre, spread = (x.mean(axis=1, keepdims=True), x.std(axis=1, keepdims=True)) if self.degree else (0.0, 1.0)
+        unit = np.where(spread > 0, 2 * spread, 1.0)
+        powers = term_values((x - centre) / unit, 2 * self.degree)
+        self.basis[:, :n] = powers[: self.terms]
+        features = self.features[:n].T
+        np.multiply(powers, columns[0], out=features[: self.moments])
+        for response, start in enumerate(range(self.moments, len(features), self.terms), 1):
+            np.multiply(powers[: self.terms], columns[response], out=features[start : start + self.terms])
+        return term_values((self.request.queries.T - centre) / unit, self.degree)
+
+    def _solve(self, weights: Floats, least_mass: float, targets: Floats, out: Floats) -> None:
+        by_stretch = weights.reshape(len(weights), self.stretches, -1).swapaxes(0, 1)
+        sums = by_stretch @ self.features.reshape(self.stretches, by_stretch.shape[2], -1)
+        self.table[:-1, : len(weights)] = (sums.sum(axis=0) if self.stretches > 1 else sums[0]).T
+        self.table[-1] = 4 * EPSILON * (np.abs(self.table[0]) + least_mass)
+        pairs = products(self.request.p, self.degree)
+        solve_normal_equations(self.table, pairs, _NO_PENALTIES, targets, self.responses, _NO_ROWS, 1.0, out)
+
+    def _add_variances(self, index: int, weights: Floats, beta: Floats, out: Floats) -> None:
+        """The smoother's weight is the kernel's times a polynomial."""
+        if len(self.polynomials):
+            np.matmul(beta.T, self.basis, out=self.polynomials[: len(weights)])
+        for column, line in zip(self.variance_columns, out, strict=True):
+            _sum_squares(weights, self.polynomials, self.request.columns[index, column], line)
 
 
 @compiled
 def _sum_squares(weights: Floats, factors: Floats, column: Floats, out: Floats) -> None:
     """For each row, the sum of column * (weight * factor)^2. There may be no factors."""
-    n, whole = len(column), len(column) - len(column) % (2 * LANES)
-    for row in range(len(out)):
+    n, whole, width = len(column), len(column) - len(column) % (2 * LANES), weights.shape[1]
+    for row in range(len(weights)):
         first = second = splat(0.0)
         for i in range(0, whole, 2 * LANES):
-            a, b = load(weights, row * n + i), load(weights, row * n + i + LANES)
+            a, b = load(weights, row * width + i), load(weights, row * width + i + LANES)
             if len(factors):
-                a, b = a * load(factors, row * n + i), b * load(factors, row * n + i + LANES)
+                a, b = a * load(factors, row * width + i), b * load(factors, row * width + i + LANES)
             first, second = first + a * a * load(column, i), second + b * b * load(column, i + LANES)
         out[row] = total(first + second)
         for i in range(whole, n):

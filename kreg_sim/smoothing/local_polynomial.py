@@ -22,6 +22,7 @@ from kreg_sim.smoothing.kernels import GaussianKernel, Kernel, OwnKernel
 from kreg_sim.smoothing.monomials import monomials, products, term_count
 from kreg_sim.smoothing.normal_equations import solve_normal_equations
 from kreg_sim.smoothing.smoothed import Samples, Smoothed
+from kreg_sim.smoothing.sums.plane import plane_sums
 from kreg_sim.smoothing.sums.request import Engine, Request, Sums, whole_lanes
 from kreg_sim.smoothing.weights import Weights, Windows, local_weights
 
@@ -73,8 +74,11 @@ class LocalPolynomial:
         ascending = h.argsort(kind="stable")
         request, variance_columns = self._request(samples, queries, h[ascending], leave_out)
         responses = samples.responses.shape[1]
+        if engine is None and routes.takes_the_plane(request):
+            engine = plane_sums
         fit = partial(self._fit_in_pieces, responses=responses, variance_columns=variance_columns, engine=engine)
-        lines, degenerate = self._tile_by_tile(request, fit) if tiles.is_large(request) else fit(request)
+        in_tiles = engine is not plane_sums and tiles.is_large(request)
+        lines, degenerate = self._tile_by_tile(request, fit) if in_tiles else fit(request)
         if len(h) > 1 and (np.diff(ascending) < 0).any():
             given = np.argsort(ascending)
             lines, degenerate = lines[:, :, given], degenerate[:, given]
@@ -83,12 +87,12 @@ class LocalPolynomial:
     def _fit_in_pieces(
         self, request: Request, responses: int, variance_columns: list[int], engine: Engine | None
     ) -> tuple[Floats, Bools]:
-        """As `_fit`, in bounded memory. On a line the queries share the work, and otherwise the bandwidths do."""
+        """As `_fit`, in bounded memory. On a line or a grid queries share the work, and otherwise bandwidths do."""
         sets, bandwidths, count = request.shape
         room = max(1, _SUMS_AT_ONCE // (sets * len(request.rows)))
         if not isinstance(self.kernel, GaussianKernel):
             room = min(room, _WINDOWS_AT_ONCE)
-        h_step = min(bandwidths, max(1, room // count) if request.p == 1 else room)
+        h_step = 1 if engine is plane_sums else min(bandwidths, max(1, room // count) if request.p == 1 else room)
         q_step = max(1, room // h_step)
         if h_step == bandwidths and q_step >= count:
             return self._fit(request, responses, variance_columns, engine)

@@ -1,6 +1,7 @@
 """The one rule that picks how a local polynomial is computed. Every route gives the same fits.
 
-A large job in several dimensions is first cut into `tiles`. Then:
+A large job goes to `plane` if it is for the Gaussian in two dimensions, and that pays. Any other in several
+dimensions is first cut into `tiles`. Then:
 
 1. `dense`, the whole matrix of weights, if the job is not small, and it is accurate here and cheaper than the sums.
 2. Otherwise the sums, from the first of these engines that serves the kernel and the job:
@@ -17,10 +18,11 @@ Costs are rough nanoseconds. They never depend on the machine, so neither does t
 
 import math
 
+from kreg_sim.smoothing import tiles
 from kreg_sim.smoothing.kernel_constants import ball_volume
 from kreg_sim.smoothing.kernels import CompactKernel, GaussianKernel, Kernel, OwnKernel
 from kreg_sim.smoothing.monomials import term_count
-from kreg_sim.smoothing.sums import shells, weight_matrix
+from kreg_sim.smoothing.sums import plane, shells, weight_matrix
 from kreg_sim.smoothing.sums.direct import direct_sums
 from kreg_sim.smoothing.sums.gaussian_line import gaussian_line_sums
 from kreg_sim.smoothing.sums.prefix import prefix_sums
@@ -30,7 +32,7 @@ from kreg_sim.smoothing.sums.request import Engine, Request, whole_lanes
 FEW_QUERIES = 4
 # Beyond this many sums for each query, the shells no longer fit in cache.
 _MANY_SUMS = 1200
-_FEW_PRODUCTS = 2.5e6
+_FEW_PRODUCTS, _MOST_NODES = 2.5e6, 2**24
 # Of dense's one basis for all queries, whose rounding errors grow by about this factor.
 _WORST_CONDITION = 3e4
 _DENSE_SET_UP, _LINE_SET_UP, _SHELLS_SET_UP = 1e5, 2.5e5, 2e5
@@ -51,6 +53,18 @@ def choose_engine(request: Request) -> Engine:
         if isinstance(request.kernel, GaussianKernel):
             return gaussian_line_sums
     return shells.shell_sums if shells.serves(request.kernel) else direct_sums
+
+
+def takes_the_plane(request: Request) -> bool:
+    if request.p != 2 or not isinstance(request.kernel, GaussianKernel) or not tiles.is_large(request):
+        return False
+    (_, bandwidths, queries), widest, nodes = request.shape, request.bandwidths[-1], plane.node_count(request)
+    # On the grid, data much narrower than h would lose their higher terms to rounding.
+    if nodes * request.columns.shape[1] > _MOST_NODES or (request.degree and widest > request.diameter):
+        return False
+    on_the_grid = bandwidths * ((request.n + queries) * 70 + nodes) * len(request.rows) ** 0.7
+    in_reach = min(1.0, (20 * widest / (request.diameter or widest)) ** 2)
+    return bool(on_the_grid < _pairs(request) * in_reach * len(request.rows))
 
 
 def takes_dense(request: Request, degree: int, ridge: float) -> bool:

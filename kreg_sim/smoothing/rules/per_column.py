@@ -4,15 +4,17 @@ A column that says nothing about y gets a bandwidth far wider than its values, a
 """
 
 from dataclasses import replace
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
 from kreg_sim.arrays import Floats
 from kreg_sim.smoothing.local_polynomial import LocalPolynomial
+from kreg_sim.smoothing.monomials import term_values
 from kreg_sim.smoothing.rules import fold_count
-from kreg_sim.smoothing.rules.criteria import centred_and_sorted, rounding_floor, scores, shuffled_folds
-from kreg_sim.smoothing.rules.search import Choice, best_position, lowest_bandwidth, typical_spacing
+from kreg_sim.smoothing.rules.criteria import centred_and_sorted, criterion_of, rounding_floor, scores, shuffled_folds
+from kreg_sim.smoothing.rules.search import Choice, best_position, downhill, lowest_bandwidth, typical_spacing
 from kreg_sim.smoothing.smoothed import Samples
 
 # Each criterion costs time n^2, so the bandwidths' proportions come from this many rows, and their size from all.
@@ -21,7 +23,7 @@ _MAX_ITERATIONS = 40
 # In a column's scales. A local polynomial still fits a slope to the column, which a wider one would leave to rounding.
 _WIDEST_MEAN, _WIDEST_POLYNOMIAL = 1000.0, 30.0
 _SMALL, _FOLDS = 150, 5
-_MULTIPLES = 2 ** (np.arange(-4, 5) / 3)
+_STEP, _STEPS = 2 ** (1 / 3), 4  # between the multiples of the bandwidths that are scored, and how many on each side
 
 
 class ColumnBandwidths(NamedTuple):
@@ -47,7 +49,7 @@ def choose_per_column(
     x, y, mass = centred_and_sorted(rule, x, y, mass)
     some = slice(None) if len(x) <= _MOST_ROWS else np.random.default_rng(0).permutation(len(x))[:_MOST_ROWS]
     h = _Criterion(rule, smoother, x[some], y[some], None if mass is None else mass[some]).minimum(start)
-    return _Criterion(rule, smoother, x, y, mass).around(h, rescale=len(x) > _MOST_ROWS)
+    return _Criterion(rule, smoother, x, y, mass).around(h)
 
 
 def choose_with_degree(rule: str, mean: LocalPolynomial, x: Floats, y: Floats, mass: Floats | None) -> ColumnBandwidths:
@@ -98,13 +100,42 @@ class _Criterion:
     def at(self, h: Floats) -> float:
         return float(self.at_multiples(h, np.ones(1))[0])
 
-    def around(self, h: Floats, rescale: bool = False) -> ColumnBandwidths:
-        """These bandwidths or, if asked, the best multiple of them, with the criterion on either side."""
-        errors, is_widest = self.at_multiples(h, _MULTIPLES), (h >= _widest(self.smoother)).all()
-        best = best_position(errors, self.floor) if rescale and not is_widest else len(_MULTIPLES) // 2
+    def around(self, h: Floats) -> ColumnBandwidths:
+        """These bandwidths or, if they came from fewer rows, the best multiple of them. The choice has the criterion
+        on either side."""
+        is_widest, is_large = (h >= _widest(self.smoother)).all(), len(self.x) > _MOST_ROWS
+        multiples, best = _STEP ** np.arange(-_STEPS, _STEPS + 1), _STEPS
+        if not is_large:
+            errors = self.at_multiples(h, multiples)
+        elif is_widest:
+            errors = np.full(len(multiples), self._of_one_polynomial())
+        else:
+            multiples, errors = self._near_the_best_multiple(h)
+            best = best_position(errors, self.floor)
         curve = np.log(errors) if self.rule == "aicc" else errors
-        choice = Choice(1.0, "upper" if is_widest else None, _MULTIPLES / _MULTIPLES[best], curve)
-        return ColumnBandwidths(self.smoother, h * _MULTIPLES[best], choice, float(errors[best]))
+        choice = Choice(1.0, "upper" if is_widest else None, multiples / multiples[best], curve)
+        return ColumnBandwidths(self.smoother, h * multiples[best], choice, float(errors[best]))
+
+    def _near_the_best_multiple(self, h: Floats) -> tuple[Floats, Floats]:
+        """The best h shrinks as n^(-1 / (4 + p)). Wider ones, which cost the most, are tried only if the criterion
+        falls towards them."""
+        expected = (_MOST_ROWS / len(self.x)) ** (1 / (4 + (h < 0.5 * _widest(self.smoother)).sum()))
+        grid = _STEP ** np.arange(-4 * _STEPS, _STEPS + 1)
+        search = downhill(partial(self.at_multiples, h), self.floor, grid, int(np.abs(grid - expected).argmin()))
+        return search.tried, search.scores
+
+    def _of_one_polynomial(self) -> float:
+        """The criterion of least squares, which the widest windows all but equal, in time n and not n^2. Folds are
+        taken as single rows."""
+        mass = np.ones(len(self.y)) if self.mass is None else self.mass
+        terms = term_values((self.x - self.x.mean(axis=0)).T, self.smoother.degree)
+        solved = np.linalg.pinv((terms * mass) @ terms.T, hermitian=True) @ (terms * mass)
+        fits, own_weights = (solved @ self.y) @ terms, (terms * solved).sum(axis=0)
+        rule = "cv" if fold_count(self.rule) else self.rule
+        if rule == "cv":
+            fits = self.y - (self.y - fits) / np.maximum(1 - own_weights, 1e-12)
+        found = float(criterion_of(rule, self.y, fits, own_weights, self.mass))
+        return float(np.exp(found)) if rule == "aicc" else found
 
     def minimum(self, start: Floats | None) -> Floats:
         from scipy.optimize import minimize  # Slow to import, and studies never come here.

@@ -104,16 +104,17 @@ def minimise(criterion: Criterion, kernel: Kernel, x: Floats, floor: float, roug
     is_smooth, large = not np.isfinite(kernel.radius), n > 2 * _SPACING_SAMPLE
     # Here a pass over the data costs more than its bandwidths do, so one fine grid beats three coarse ones.
     if is_smooth and rough is None and (p > 1 or n <= FEW_ROWS):
-        return _Search(criterion, floor, _first_grid(kernel, x)).interpolated()
+        return Search(criterion, floor, _first_grid(kernel, x)).interpolated()
     # A compact kernel's criterion has many small dips, which large samples even out.
     jagged = not is_smooth and not large
     ratio, zoom = (2.0, 2) if large else (1.15, 6) if jagged else (1.4, 3)
     if rough is not None:
-        search = _near_its_minimum(criterion, _Search(rough, floor, _first_grid(kernel, x)))
+        survey = Search(rough, floor, _first_grid(kernel, x))
+        search = downhill(criterion, floor, survey.tried, survey.best)
         if is_smooth:
             return search.interpolated()
     else:
-        search = _Search(criterion, floor, _first_grid(kernel, x, ratio))
+        search = Search(criterion, floor, _first_grid(kernel, x, ratio))
     if n > _SPACING_SAMPLE and search.best == 0:
         finer = _first_grid(kernel, x, ratio, every_row=True)
         search.also_try(finer[finer < search.tried[0] / 1.01])
@@ -144,7 +145,7 @@ def _first_grid(kernel: Kernel, x: Floats, ratio: float | None = None, every_row
     return tried[tried <= 4 * bulk] if 0 < 20 * bulk < diameter and tried[2] < bulk else tried
 
 
-class _Search:
+class Search:
     """The bandwidths tried so far, in order, with their scores."""
 
     def __init__(self, criterion: Criterion, floor: float, tried: Floats) -> None:
@@ -183,12 +184,11 @@ class _Search:
         )
 
 
-def _near_its_minimum(criterion: Criterion, rough: _Search) -> _Search:
-    """The true criterion about the rough one's minimum, and on from there for as long as it falls. Narrower windows
-    cost nothing more in the same pass."""
-    grid = rough.tried
-    top = min(rough.best + 1, len(grid) - 1)
-    search = _Search(criterion, rough.floor, grid[max(top - _NARROWER - 1, 0) : top + 1])
+def downhill(criterion: Criterion, floor: float, grid: Floats, guess: int) -> Search:
+    """The criterion about a position on the grid, and on from there for as long as it falls. Narrower windows cost
+    little more in the same pass."""
+    top = min(guess + 1, len(grid) - 1)
+    search = Search(criterion, floor, grid[max(top - _NARROWER - 1, 0) : top + 1])
     at_first = len(search.tried)
     while True:
         low, high = np.searchsorted(grid, search.tried[[0, -1]])

@@ -4,8 +4,9 @@ import math
 
 import numpy as np
 
-from kreg_sim.smoothing.sums.gridding import CUTOFF, fill_gridded_sums
-from kreg_sim.smoothing.sums.request import EPSILON, Request, Sums
+from kreg_sim.smoothing.sums.bells import fill_errors
+from kreg_sim.smoothing.sums.gridding import fill_gridded_sums
+from kreg_sim.smoothing.sums.request import Request, Sums
 from kreg_sim.smoothing.sums.taylor import GaussTransform, pays
 
 # Below this, the grid's sharing of work between bandwidths and data sets outweighs cheaper points.
@@ -23,10 +24,7 @@ def gaussian_line_sums(request: Request) -> Sums:
         fill_gridded_sums(request, narrow, sums)
     for k in range(narrow, len(h)):
         _fill_transformed(request, k, sums)
-    # Rounding, and what distant points add or the series miss of them.
-    distant = 5 * math.exp(-(CUTOFF**2) / 2) * CUTOFF**request.degree * request.columns[:, 0].sum(axis=1)
-    np.multiply(sums.values[0], 8 * EPSILON * (1 + request.degree), out=sums.error)
-    sums.error += distant[:, None, None]
+    fill_errors(request, sums)
     sums.subtract_left_out(request)
     return sums
 

@@ -1,10 +1,8 @@
 """Gaussian sums on a line, in time linear in observations plus queries.
 
-A Gaussian of variance h^2 is the convolution of two, of variances a^2 and b^2 = h^2 - a^2. The first spreads
-the data onto an even grid, shared by an octave of bandwidths; the second gathers from the grid at each query.
-With a and b at least two grid steps, the sum over the grid equals the convolution to the last bit. Steps are
-powers of two, so positions on the grid are exact however far from the origin the data lie. The next octave's grid
-is one more such convolution of the last.
+The data are spread onto a grid and the sums gathered from it, as bells.py says. An octave of bandwidths shares a
+grid, and the next octave's is one more convolution of it. Steps are powers of two, so positions on the grid are exact
+however far from the origin the data lie.
 """
 
 import math
@@ -12,26 +10,18 @@ import math
 import numpy as np
 
 from kreg_sim.arrays import Floats, Ints
-from kreg_sim.compiled import LANES, compiled, lanes, load, splat, store, subroutine, total
+from kreg_sim.compiled import LANES, compiled, load, splat, store, subroutine, total
 from kreg_sim.smoothing.sorting import sorted_order
+from kreg_sim.smoothing.sums.bells import CUTOFF, SPREAD, SPREAD_TAPS, SPREADING, bell, write_gathering, write_taps
 from kreg_sim.smoothing.sums.request import Request, Sums
 
-_SPREAD = 2.0  # a, in grid steps
-CUTOFF = 9.0  # standard deviations
-_SPREAD_TAPS, _COARSENING_TAPS = 40, 64
 _MARGIN = 96  # grid steps around a run of queries: the widest gathering and one spreading
 _GRID_AT_ONCE = 2**20
 _RUN_STEPS = 2048
 _TILE = 32
 _NO_GRID = np.empty((0, 0, 0))
-
-
-def _bell(taps: int, variance: float) -> Floats:
-    return np.exp(-((np.arange(taps) - taps // 2) ** 2) / (2 * variance))
-
-
-_SPREADING = _bell(_SPREAD_TAPS, _SPREAD**2)
-_COARSENING = _bell(_COARSENING_TAPS, 3 * _SPREAD**2) / math.sqrt(1.5 * math.pi * _SPREAD**2)
+_COARSENING_TAPS = 64
+_COARSENING = bell(_COARSENING_TAPS, 3 * SPREAD**2) / math.sqrt(1.5 * math.pi * SPREAD**2)
 
 
 def fill_gridded_sums(request: Request, count: int, sums: Sums) -> None:
@@ -42,7 +32,7 @@ def fill_gridded_sums(request: Request, count: int, sums: Sums) -> None:
     # One gathering for each bandwidth and kind of sum: K^2 is the Gaussian of deviation h / sqrt(2).
     kinds, positions = np.divmod(np.arange((1 + rows[-1, 0]) * count), count)
     deviations = request.bandwidths[positions] / np.sqrt(1 + kinds)
-    steps = 2 ** np.floor(np.log2(deviations / (_SPREAD * math.sqrt(2))))
+    steps = 2 ** np.floor(np.log2(deviations / (SPREAD * math.sqrt(2))))
     most_nodes = max(min(_GRID_AT_ONCE / columns[:, :, 0].size, 8 * n + 64 * len(q)), _RUN_STEPS)
     everything, of_queries = np.reshape(request.corners, (1, 2)), np.array([[q[0], q[-1]]])
     is_sorted, whole = False, (np.array([0, len(q)]), np.full((len(x), 1, 2), [0, n]))
@@ -96,11 +86,11 @@ def _spread_and_gather(
     bells = np.empty((len(deviations), 2 * _MARGIN))
     halves, variances = np.empty(len(bells), np.int64), np.empty(len(bells))
     for job in range(len(bells)):
-        variances[job] = (deviations[job] / step) ** 2 - _SPREAD**2
+        variances[job] = (deviations[job] / step) ** 2 - SPREAD**2
         halves[job] = (int(CUTOFF * np.sqrt(variances[job]) + 2 + LANES - 1e-9) // LANES) * LANES
         for tap in range(2 * halves[job]):
             bells[job, tap] = np.exp(-((tap - halves[job]) ** 2) / (2 * variances[job]))
-    weights, firsts = np.empty((terms + 1, _TILE, 2 * _MARGIN)), np.empty(_TILE, np.int64)
+    weights, firsts = np.empty((terms, _TILE, 2 * _MARGIN)), np.empty(_TILE, np.int64)
     plane = _TILE * 2 * _MARGIN
     for run in range(len(spans)):
         origin = np.floor(spans[run, 0] / step) - _MARGIN
@@ -112,26 +102,14 @@ def _spread_and_gather(
                 first, last = sources[index, run, 0], sources[index, run, 1]
                 _spread(x[index], columns[index], first, last, step, origin, used, weights, grid[index])
         for job in range(len(deviations)):
-            taps, variance, bell = 2 * halves[job], variances[job], bells[job]
-            whole = variance + _SPREAD**2
-            scale = np.sqrt(whole / (2 * np.pi * variance * _SPREAD**2))
-            # Given x and q, z = (node - q) h^2 / b^2 is normal about x - q, so its Hermite polynomials
-            # average to the powers of x - q.
-            stretch = whole / variance * step / units[positions[job]]
-            scatter = stretch**2 * variance * _SPREAD**2 / whole
+            taps, unit, its_bell = 2 * halves[job], units[positions[job]] / step, bells[job]
             for tile in range(runs[run], runs[run + 1], _TILE):
                 size = min(_TILE, runs[run + 1] - tile)
                 for j in range(size):
-                    position, at = q[tile + j] / step, j * taps
-                    firsts[j] = _taps(position, origin, halves[job], variance, scale, bell, weights, at)
-                    for term in range(1, terms):
-                        z = lanes(0.0, 1.0, 2.0, 3.0) + splat(origin + firsts[j] - position)
-                        for tap in range(term * plane + at, term * plane + at + taps, LANES):
-                            value = z * splat(stretch) * load(weights, tap - plane)
-                            if term > 1:
-                                value -= splat((term - 1) * scatter) * load(weights, tap - 2 * plane)
-                            store(weights, tap, value)
-                            z += splat(4.0)
+                    position = q[tile + j] / step
+                    firsts[j] = write_gathering(
+                        position, origin, halves[job], variances[job], unit, its_bell, weights, j * taps
+                    )
                 for row in range(len(rows)):
                     if rows[row, 0] == kinds[job]:
                         outs = table[row, positions[job] * len(q) :]
@@ -148,17 +126,17 @@ def _spread(
     grid: Floats,
 ) -> None:  # fmt: skip
     """Fill the first `used` nodes of one set's grid from some of its observations. `weights` is scratch space."""
-    length, half = grid.shape[1], _SPREAD_TAPS // 2
+    length, half = grid.shape[1], SPREAD_TAPS // 2
     for column in range(len(columns)):
         for node in range(0, used, LANES):
             store(grid, column * length + node, splat(0.0))
     for i in range(first, last):
         position = x[i] * (1 / step)
         if origin + half <= position < origin + used - half - LANES:
-            node = _taps(position, origin, half, _SPREAD**2, 1.0, _SPREADING, weights, 0)
+            node = write_taps(position, origin, half, SPREAD**2, 1.0, SPREADING, weights, 0)
             for column in range(len(columns)):
                 value, at = splat(columns[column, i]), column * length + node
-                for tap in range(0, _SPREAD_TAPS, LANES):
+                for tap in range(0, SPREAD_TAPS, LANES):
                     store(grid, at + tap, load(grid, at + tap) + value * load(weights, tap))
 
 
@@ -210,22 +188,3 @@ def _gather(
             for tap in range(0, taps, LANES):
                 a += load(weights, at + tap) * load(grid, node + tap)
             out[np.uint64(index * stride + targets[j])] = total(a)
-
-
-@subroutine
-def _taps(
-    position: float, origin: float, half: int, variance: float, scale: float, bell: Floats, out: Floats, at: int
-) -> int:
-    """Write scale * exp(-(node - position)^2 / (2 variance)) for 2 * half nodes, and return the first node.
-
-    The first node is a multiple of four, so that overlapping writes to the grid stay aligned.
-    """
-    first = (int(position - origin + 2.5) // LANES) * LANES - half
-    offset = position - (origin + (first + half))
-    ratio = np.exp(offset / variance)
-    square = ratio * ratio
-    tilt = lanes(1.0, ratio, square, square * ratio) * splat(scale * np.exp(-offset * (offset / 2 + half) / variance))
-    for tap in range(0, 2 * half, LANES):
-        store(out, at + tap, tilt * load(bell, tap))
-        tilt *= splat(square * square)
-    return first

@@ -23,8 +23,8 @@ def is_a_small_power(kernel: Kernel) -> TypeGuard[CompactKernel]:
 
 
 def fill_weights(request: Request, start: int, h: Floats, out: Floats) -> Floats:
-    """Fill out (views, bandwidths, n or more) for the (set, query) views from `start`, as `Kernel.relative` would.
-    Returns each one's distance from its nearest observation."""
+    """Fill out (views, bandwidths, whole lanes) for the (set, query) views from `start`, as `Kernel.relative`
+    would. Returns each one's distance from its nearest observation."""
     kernel, data = request.kernel, (request.x, request.queries_by_set, request.skipped, start, h)
     if isinstance(kernel, GaussianKernel):
         return _fill(*data, _GAUSSIAN, 0, 0, 0.0, out)
@@ -71,7 +71,7 @@ def _fill(
             for i in range(width):
                 d[i] = np.sqrt(d[i]) * (d[i] if power == 3 else 1.0)
         for k in range(len(h) - 1, -1, -1):
-            if kind == _GAUSSIAN and squarings[k] and width % LANES == 0:
+            if kind == _GAUSSIAN and squarings[k]:
                 at = (view * len(h) + k) * width
                 for i in range(at, at + width, LANES):
                     wider = load(out, i + 2 * width)
