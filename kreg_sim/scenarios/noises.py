@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, ClassVar
 
 import numpy as np
@@ -88,8 +89,12 @@ class OwnNoise(Noise):
     def variance(self, x: Floats) -> Floats:
         return np.full(x.shape[:-1], np.nan)
 
+    @cached_property
+    def _call(self) -> Callable[..., Any]:
+        return by_name(self.function, "rng", "x")
+
     def draw(self, rng: Generator, x: Floats) -> Floats:
-        return checked(f"noise {self.name}", lambda: by_name(self.function, rng=rng, x=x.copy()), (len(x),))
+        return checked(f"noise {self.name}", lambda: self._call(rng, x.copy()), (len(x),))
 
 
 NOISES: dict[str, Callable[..., Noise]] = {"gaussian": Noise, "student_t": StudentT, "heteroskedastic": Heteroskedastic}

@@ -53,8 +53,12 @@ class DrawnDesign(Design):
     pooled = True
     support = (-np.inf, np.inf)
 
+    @cached_property
+    def _call(self) -> Callable[..., Any]:
+        return by_name(self.function, "rng", "n", "p")
+
     def draw(self, rng: Generator, n: int, p: int) -> Floats:
-        return checked(f"design {self.name}", lambda: by_name(self.function, rng=rng, n=n, p=p), (n, p))
+        return checked(f"design {self.name}", lambda: self._call(rng, n, p), (n, p))
 
 
 @dataclass(frozen=True, eq=False)

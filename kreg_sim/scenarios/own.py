@@ -3,6 +3,7 @@
 import inspect
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -44,8 +45,11 @@ def instance_of(what: str, source: Any, arguments: dict[str, Any]) -> Any:
     return guarded(what, lambda: replace(source, **arguments)) if arguments else source
 
 
-def by_name(function: Callable[..., Any], **arguments: Any) -> Any:
-    """Pass the arguments by name if the function uses these names, in whatever order; else by position."""
-    if arguments.keys() <= inspect.signature(function).parameters.keys():
-        return function(**arguments)
-    return function(*arguments.values())
+def by_name(function: Callable[..., Any], *names: str) -> Callable[..., Any]:
+    """The function, taking these arguments in this order. If it uses their names, it may have them in any order."""
+    uses_the_names = set(names) <= inspect.signature(function).parameters.keys()
+    return partial(_with_names, function, names) if uses_the_names else function
+
+
+def _with_names(function: Callable[..., Any], names: tuple[str, ...], *values: Any) -> Any:
+    return function(**dict(zip(names, values, strict=True)))
