@@ -21,7 +21,7 @@ from kreg_sim.simulation.fingerprints import fingerprints_of
 from kreg_sim.simulation.planning import members_of, plan_blocks
 from kreg_sim.simulation.preflight import estimate, shares_a_process, try_own_functions, with_possible_jobs
 from kreg_sim.simulation.runner import Progress, simulate_study
-from kreg_sim.simulation.stores import MemoryStore, Store
+from kreg_sim.simulation.stores import Store
 from kreg_sim.simulation.workers import workers_for
 from kreg_sim.study import Study
 
@@ -63,7 +63,8 @@ def run_study(
             about["seconds"] = {"simulation": round(time.perf_counter() - started, 3)}
 
         if out is None:
-            simulate(blocks, store := MemoryStore())
+            store: Store = {}
+            simulate(blocks, store)
             study = replace(study, fingerprints=fingerprints_of(study))
             result = Result.of_blocks(study, blocks, store, about)
             if any(option.is_own for option in study.options):

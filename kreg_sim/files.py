@@ -3,7 +3,7 @@
 import logging
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from hashlib import file_digest
 from itertools import count
 from pathlib import Path
@@ -80,10 +80,8 @@ class Ledger:
             draft.write_bytes(content)
             return self.publish(draft, name)
 
-    @contextmanager
-    def draft(self, name: str) -> Iterator[Path]:
-        with _draft_of(self.folder / name) as path:
-            yield path
+    def draft(self, name: str) -> AbstractContextManager[Path]:
+        return _draft_of(self.folder / name)
 
     def publish(self, draft: Path, name: str) -> str:
         """Give a draft this name or, if a file of the user's has it, one beside it. Returns the name given."""

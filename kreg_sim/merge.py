@@ -16,7 +16,6 @@ from kreg_sim.folder import new_about
 from kreg_sim.result import Result
 from kreg_sim.simulation.extension import WHAT_TO_DO, check_same_experiment
 from kreg_sim.simulation.probes import changed_block
-from kreg_sim.simulation.stores import MemoryStore
 from kreg_sim.simulation.workers import workers_for
 from kreg_sim.study import SWEPT, Cell
 
@@ -87,7 +86,7 @@ def merge(results: Sequence[Result], command: str) -> Result:
         about["merged_unfinished"] = True
     if notes := [f"{result.folder}: {note}" for result in results for note in result.about.get("notes", [])]:
         about["notes"] = notes
-    return Result(study, measurements, pointwise, about, blocks=[], store=MemoryStore())
+    return Result(study, measurements, pointwise, about, blocks=[], store={})
 
 
 def _check_mergeable(results: Sequence[Result], about: dict[str, Any]) -> None:

@@ -105,7 +105,7 @@ class Result(Findings):
                 folder.begin(self.study, self.blocks, self.about)
                 for block in self.blocks:
                     if tally := self.store.get(block):
-                        folder.store.put(block, tally)
+                        folder.store[block] = tally
                 self.finish(folder)
                 return folder.path
             saved, _ = folder.read_plan()

@@ -48,8 +48,3 @@ def _compared(tally: Tally) -> Iterator[np.ndarray]:
     yield from (tally.pointwise.x, tally.pointwise.truth, tally.pointwise.floor)
     for name, values in sorted(tally.probe.items()):
         yield np.sqrt(values) if name in ("square", "noise", "test") else values
-
-
-def parts_of(block: Block) -> str:
-    """For a message."""
-    return ", ".join(dict.fromkeys(f"{option.group} {option.name}" for option in block.options))

@@ -4,7 +4,6 @@ import math
 import time
 from collections.abc import Callable, Generator, Iterator
 from contextlib import closing, suppress
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -82,8 +81,7 @@ def simulate_study(
         if not spans:
             return
         work = work_done + sum(block.seconds * (stop - start) for block, start, stop in spans)
-        execute = partial(workers.execute, processes=processes_for(study, work))
-        with one_thread, closing(_advance(spans, store, execute)) as steps:
+        with one_thread, closing(_advance(spans, store, workers, processes_for(study, work))) as steps:
             for seconds in steps:
                 work_done += seconds
                 if progress:
@@ -105,26 +103,22 @@ def _some_at_a_time(spans: list[Task]) -> Iterator[list[Task]]:
         yield tasks
 
 
-def _advance(spans: list[Task], store: Store, execute: Callable[[list[Task]], Generator[Tally]]) -> Generator[float]:
+def _advance(spans: list[Task], store: Store, workers: Workers, processes: int) -> Generator[float]:
     """Merge results in the order of their replicates, yielding the estimated cost of each."""
     targets = {id(block): stop for block, _, stop in spans}
-    unsaved: tuple[Block, Tally] | None = None
-    tally, saved_at = None, time.monotonic()
+    unsaved: dict[Block, Tally] = {}
+    saved_at = time.monotonic()
     try:
         for tasks in _some_at_a_time(spans):
-            with closing(execute(tasks)) as results:
+            with closing(workers.execute(tasks, processes)) as results:
                 for later, (block, start, stop) in zip(results, tasks, strict=True):
-                    if start and tally is None:
-                        tally = store.get(block)
-                    tally = later if tally is None else tally.merged(later)
-                    unsaved, finished = (block, tally), stop == targets[id(block)]
-                    if finished or time.monotonic() - saved_at > SAVE_SECONDS:
-                        store.put(block, tally)
-                        unsaved, saved_at = None, time.monotonic()
-                    if finished:
-                        tally = None
+                    earlier = (unsaved.get(block) or store.get(block)) if start else None
+                    unsaved[block] = earlier.merged(later) if earlier else later
+                    if stop == targets[id(block)] or time.monotonic() - saved_at > SAVE_SECONDS:
+                        store[block] = unsaved[block]
+                        unsaved, saved_at = {}, time.monotonic()
                     yield block.seconds * (stop - start)
     finally:
-        if unsaved is not None:
-            with suppress(OSError):  # A full disk must not hide the error that ended the run.
-                store.put(*unsaved)
+        with suppress(OSError):  # A full disk must not hide the error that ended the run.
+            for block, tally in unsaved.items():
+                store[block] = tally

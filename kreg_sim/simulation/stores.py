@@ -18,20 +18,11 @@ from kreg_sim.simulation.tally import Failure, Pointwise, Tally
 
 
 class Store(Protocol):
-    def get(self, block: Block) -> Tally | None: ...
+    """In memory, a dict is one."""
 
-    def put(self, block: Block, tally: Tally) -> None: ...
+    def get(self, block: Block, /) -> Tally | None: ...
 
-
-class MemoryStore:
-    def __init__(self) -> None:
-        self._tallies: dict[Block, Tally] = {}
-
-    def get(self, block: Block) -> Tally | None:
-        return self._tallies.get(block)
-
-    def put(self, block: Block, tally: Tally) -> None:
-        self._tallies[block] = tally
+    def __setitem__(self, block: Block, tally: Tally, /) -> None: ...
 
 
 class FolderStore:
@@ -81,7 +72,7 @@ class FolderStore:
             under("kept"),
         )
 
-    def put(self, block: Block, tally: Tally) -> None:
+    def __setitem__(self, block: Block, tally: Tally) -> None:
         pointwise = tally.pointwise
         assert pointwise is not None
         arrays: dict[str, Any] = {
@@ -114,8 +105,8 @@ class StagedStore:
     def get(self, block: Block) -> Tally | None:
         return (self._staging if block in self._staged else self._saved).get(block)
 
-    def put(self, block: Block, tally: Tally) -> None:
-        self._staging.put(block, tally)
+    def __setitem__(self, block: Block, tally: Tally) -> None:
+        self._staging[block] = tally
         self._staged.add(block)
 
     def promote(self) -> None:
