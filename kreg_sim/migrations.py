@@ -14,7 +14,7 @@ from kreg_sim.simulation.blocks import Block
 from kreg_sim.simulation.decomposition import QUANTITIES
 from kreg_sim.simulation.moments import Moments
 from kreg_sim.simulation.stores import FolderStore, decode_failures
-from kreg_sim.simulation.tally import Pointwise, Tally
+from kreg_sim.simulation.tally import Tally
 
 
 def plan_from_1(plan: dict[str, Any]) -> dict[str, Any]:
@@ -50,20 +50,17 @@ class StoreOf1(FolderStore):
         return text.replace(", responses=(", ", signals=(").replace("Response(truth=", "Signal(truth=")
 
     def decode(self, block: Block, arrays: dict[str, Any]) -> Tally:
-        count, moments = int(arrays["count"]), _moments(arrays)
-        pointwise = Pointwise(arrays["queries"], arrays["truth"], arrays["floor"], moments, arrays["sums"][8])
-        return Tally(
-            count,
-            _groups(arrays, pointwise),
-            {},
-            dict(zip(("square", "noise"), arrays["peaks"], strict=True)),
-            {},
-            pointwise,
-            arrays["unconverged"],
-            arrays["choices"],
-            arrays["curves"],
-            decode_failures(arrays["failures"]),
+        tally = Tally(
+            count=int(arrays["count"]),
+            x=arrays["queries"],
+            moments=_moments(arrays),
+            degenerate=arrays["sums"][8],
+            peaks=dict(zip(("square", "noise"), arrays["peaks"], strict=True)),
+            failures=decode_failures(arrays["failures"]),
+            **{name: arrays[name] for name in ("truth", "floor", "unconverged", "choices", "curves")},
         )
+        tally.groups = _groups(arrays, tally)
+        return tally
 
 
 def _moments(arrays: dict[str, Any]) -> Moments:
@@ -85,8 +82,8 @@ def _moments(arrays: dict[str, Any]) -> Moments:
     return Moments(count, means, {pair: count * value for pair, value in covariances.items()})
 
 
-def _groups(arrays: dict[str, Any], pointwise: Pointwise) -> dict[str, Floats]:
-    count, moments = pointwise.moments.count, pointwise.moments
+def _groups(arrays: dict[str, Any], tally: Tally) -> dict[str, Floats]:
+    count, moments = tally.count, tally.moments
     sizes = np.bincount(np.arange(count) % GROUPS, minlength=GROUPS) * 1.0
 
     def by_group(array: Floats) -> Floats:
@@ -97,10 +94,10 @@ def _groups(arrays: dict[str, Any], pointwise: Pointwise) -> dict[str, Floats]:
         return at_each_point.mean(axis=-1, keepdims=True) * sizes
 
     groups = {name: by_group(arrays["group_averages"][:, i]) for i, name in enumerate(("square", "noise", "test"))}
-    floor = pointwise.floor[:, None]
+    floor = tally.floor[:, None]
     groups |= {"weight": sizes[None, None], "floor": evenly(floor), "unit": evenly(moments.means["noise"] / floor)}
     groups |= {
-        "degenerate": evenly(pointwise.degenerate / count),
+        "degenerate": evenly(tally.degenerate / count),
         "spread": evenly(moments.covariance("error", "error")),
     }
     exists = sizes > 0

@@ -45,8 +45,7 @@ def pointwise_numbers(study: Study, blocks: list[Block], store: Store) -> Iterat
 
 def _simulated(study: Study, blocks: list[Block], store: Store) -> Iterator[Part]:
     for part in decompositions(study, blocks, store):
-        assert part.tally.pointwise is not None
-        yield part.members.positions, part.tally.pointwise.x, part.pointwise()
+        yield part.members.positions, part.tally.x, part.pointwise()
 
 
 def _computed(study: Study) -> Iterator[Part]:

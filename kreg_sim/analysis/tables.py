@@ -83,8 +83,8 @@ def decompositions(
     for block, members in zip(blocks, members_of(study, blocks, on_a_rules_noise), strict=True):
         if members.positions:
             tally = store.get(block)
-            assert tally is not None and tally.pointwise is not None
-            step = max(1, ROWS_AT_ONCE // max(len(tally.pointwise.x), GROUPS))
+            assert tally is not None
+            step = max(1, ROWS_AT_ONCE // max(len(tally.x), GROUPS))
             for first in range(0, len(members.positions), step):
                 some = Members(*(part[first : first + step] for part in members))
                 yield Decomposition(block, tally, some, np.array([study.cells[i].sigma for i in some.positions]))

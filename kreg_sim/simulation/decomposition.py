@@ -125,20 +125,17 @@ class Decomposition:
     @cached_property
     def _moments(self) -> Moments:
         """(cells, points)."""
-        assert self.tally.pointwise is not None
-        moments = self.tally.pointwise.moments
+        moments = self.tally.moments
         return Moments(moments.count, self._of_cells(moments.means), self._of_cells(moments.products))
 
     def pointwise(self) -> Measured:
         """The pointwise table's measured columns, (cells, points)."""
-        kept = self.tally.pointwise
-        assert kept is not None
-        moments, sigma2 = self._moments, self.sigma[:, None] ** 2
-        floor, truth = kept.floor[self.members.responses], kept.truth[self.members.responses]
+        tally, moments, sigma2 = self.tally, self._moments, self.sigma[:, None] ** 2
+        floor, truth = tally.floor[self.members.responses], tally.truth[self.members.responses]
         means = moments.means | {"spread": moments.covariance("error", "error"), "floor": floor}
         columns = split(means, sigma2, self.block.sampled)
         columns |= self._pointwise_errors(columns["bias2"], means["spread"])
-        columns |= self._of_cells({"degenerate": kept.degenerate / moments.count})
+        columns |= self._of_cells({"degenerate": tally.degenerate / moments.count})
         return columns | {"true_value": truth, "mean_fit": truth + means["error"], "noise_variance": sigma2 * floor}
 
     def _pointwise_errors(self, bias2: Floats, s2: Floats) -> Measured:

@@ -1,6 +1,6 @@
 """Means and covariances over replicates, in memory that does not grow with their number."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import combinations_with_replacement
 
 import numpy as np
@@ -10,9 +10,10 @@ from kreg_sim.arrays import Floats
 
 @dataclass(frozen=True)
 class Moments:
-    count: int
-    means: dict[str, Floats]
-    products: dict[str, Floats]  # under "a b": the sum of (a - its mean) (b - its mean)
+    count: int = 0
+    means: dict[str, Floats] = field(default_factory=dict)
+    # Under "a b": the sum of (a - its mean) (b - its mean).
+    products: dict[str, Floats] = field(default_factory=dict)
 
     @classmethod
     def of(cls, values: dict[str, Floats]) -> "Moments":
@@ -27,6 +28,8 @@ class Moments:
 
     def merged(self, later: "Moments") -> "Moments":
         """With further replicates, by the formulas of Chan, Golub and LeVeque."""
+        if not (self.count and later.count):
+            return self if self.count else later
         count = self.count + later.count
         steps = {name: later.means[name] - mean for name, mean in self.means.items()}
         means: dict[str, Floats] = {

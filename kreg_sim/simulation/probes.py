@@ -32,10 +32,10 @@ def changed_block(study: Study, blocks: Sequence[Block], store: Store, workers: 
 
 
 def _agree(saved: Tally | None, now: Tally) -> bool:
-    assert saved is not None and saved.pointwise is not None and now.pointwise is not None
-    if saved.probe.keys() != now.probe.keys() or saved.pointwise.x.shape != now.pointwise.x.shape:
+    assert saved is not None
+    if saved.probe.keys() != now.probe.keys() or saved.x.shape != now.x.shape:
         return False
-    scale = max(np.abs(saved.pointwise.truth).max(), np.sqrt(np.nan_to_num(saved.probe["square"]).min()))
+    scale = max(np.abs(saved.truth).max(), np.sqrt(np.nan_to_num(saved.probe["square"]).min()))
     return all(
         np.allclose(old, new, rtol=_RELATIVE, atol=_OF_THE_RESPONSES * scale + _ABSOLUTE, equal_nan=True)
         for old, new in zip(_compared(saved), _compared(now), strict=True)
@@ -44,7 +44,6 @@ def _agree(saved: Tally | None, now: Tally) -> bool:
 
 def _compared(tally: Tally) -> Iterator[np.ndarray]:
     """On the scale of the responses, as far as they have it."""
-    assert tally.pointwise is not None
-    yield from (tally.pointwise.x, tally.pointwise.truth, tally.pointwise.floor)
+    yield from (tally.x, tally.truth, tally.floor)
     for name, values in sorted(tally.probe.items()):
         yield np.sqrt(values) if name in ("square", "noise", "test") else values

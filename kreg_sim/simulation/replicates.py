@@ -12,7 +12,7 @@ from kreg_sim.simulation.fitting import Fitter
 from kreg_sim.simulation.moments import Moments
 from kreg_sim.simulation.outcomes import Measured, Outcomes, at_each_point, over_the_points, spread_within
 from kreg_sim.simulation.sets import set_of, sets_between
-from kreg_sim.simulation.tally import Failure, Pointwise, Tally
+from kreg_sim.simulation.tally import Failure, Tally
 
 CURVES_KEPT = 10
 
@@ -26,7 +26,8 @@ def simulate(block: Block, start: int, stop: int) -> Tally:
         task.over_a_fixed_design()
     else:
         task.over_a_random_design()
-    return task.tally()
+    task.add_notes()
+    return task.tally
 
 
 @cache
@@ -38,13 +39,8 @@ def _keep_freed_memory() -> None:
 class _Task:
     def __init__(self, block: Block, replicates: range) -> None:
         self.block, self.replicates, self.fitter = block, replicates, Fitter(block, may_estimate=not block.exact)
-        self.truth = block.targets()[self.fitter.truth_rows]
-        self.floor = self.fitter.floor(block.shared_points)
-        self.groups: Measured = {}
-        self.open_set: Measured = {}
-        self.peaks: Measured = {}
-        self.probe: Measured = {}
-        self.pointwise: Pointwise | None = None
+        x = block.shared_points
+        self.tally = Tally(len(replicates), x, block.targets()[self.fitter.truth_rows], self.fitter.floor(x))
         self.kept: dict[str, list[Floats]] = {name: [] for name in block.quantiles}
 
     def at_a_point(self) -> None:
@@ -54,8 +50,8 @@ class _Task:
             outcomes = self.fitter.outcomes(batch, self.block.shared_points, weights)
             self._add_pointwise(outcomes)
             is_member = np.equal.outer(np.array(batch) % GROUPS, np.arange(GROUPS)) * 1.0
-            for name, values in self._measure(outcomes, weights, self.floor).items():
-                self.groups[name] = self.groups.get(name, 0) + values.swapaxes(1, 2) @ is_member
+            for name, values in self._measure(outcomes, weights, self.tally.floor).items():
+                self.tally.groups[name] = self.tally.groups.get(name, 0) + values.swapaxes(1, 2) @ is_member
 
     def over_a_random_design(self) -> None:
         """Each set of replicates is fitted at points of its own, and at the shared ones."""
@@ -69,7 +65,7 @@ class _Task:
             self._add_pointwise(outcomes.part(ours, slice(drawn, None)))
             sums = self._sums_of_a_set(outcomes.part(points=slice(drawn)), points.x, weights)
             if set_of(members[0]).replicates.stop > stop:
-                self.open_set = sums
+                self.tally.open_set = sums
             else:
                 self._add_to_group(number, sums)
 
@@ -103,10 +99,10 @@ class _Task:
 
     def _measure(self, outcomes: Outcomes, weights: Floats, floor: Floats) -> Measured:
         measured = over_the_points(outcomes, weights, floor)
-        if not self.probe:
-            self.probe = {name: values[:, 0].copy() for name, values in measured.items()}
+        if not self.tally.probe:
+            self.tally.probe = {name: values[:, 0].copy() for name, values in measured.items()}
         for name in ("square", "noise"):
-            self.peaks[name] = np.maximum(self.peaks.get(name, 0), measured[name].max(axis=1))
+            self.tally.peaks[name] = np.maximum(self.tally.peaks.get(name, 0), measured[name].max(axis=1))
         return measured
 
     def _sums_of_a_set(self, outcomes: Outcomes, x: Floats, weights: Floats) -> Measured:
@@ -116,37 +112,29 @@ class _Task:
 
     def _add_to_group(self, number: int, sums: Measured) -> None:
         for name, values in sums.items():
-            if name not in self.groups:
-                self.groups[name] = np.zeros((*values.shape, GROUPS))
-            self.groups[name][..., number % GROUPS] += values
+            if name not in self.tally.groups:
+                self.tally.groups[name] = np.zeros((*values.shape, GROUPS))
+            self.tally.groups[name][..., number % GROUPS] += values
 
     def _add_pointwise(self, outcomes: Outcomes) -> None:
         """And keep what needs every replicate's own value."""
+        self.tally.moments = self.tally.moments.merged(Moments.of(at_each_point(outcomes)))
+        self.tally.degenerate += outcomes.degenerate.sum(axis=1, dtype=np.int32)
         for name, values in self.kept.items():
             values.append(outcomes.measured[name])
-        moments, degenerate = Moments.of(at_each_point(outcomes)), outcomes.degenerate.sum(axis=1, dtype=np.int32)
-        later = Pointwise(self.block.shared_points, self.truth, self.floor, moments, degenerate)
-        self.pointwise = self.pointwise.merged(later) if self.pointwise else later
 
-    def tally(self) -> Tally:
-        fitter, block = self.fitter, self.block
-        choices, curves = [], [np.empty((0, 3))]
-        for replicate in self.replicates if isinstance(block.tunings[0], str) else ():
-            choice = fitter.choices.get(replicate)
-            choices.append((choice.value, choice.limit is not None) if choice else (np.nan, False))
-            if choice and replicate < CURVES_KEPT:
-                curves.append(np.column_stack([np.full(len(choice.tried), replicate), choice.tried, choice.scores]))
+    def add_notes(self) -> None:
+        """What the fitter noted of each replicate."""
+        fitter, tally, tunings = self.fitter, self.tally, self.block.tunings
+        tally.kept = {name: np.concatenate(values, axis=1) for name, values in self.kept.items()}
+        tally.failures = tuple(Failure(*key, message) for key, message in sorted(fitter.failures.items()))
         unconverged = [flags for replicate, flags in fitter.unconverged.items() if replicate in self.replicates]
-        return Tally(
-            len(self.replicates),
-            self.groups,
-            self.open_set,
-            self.peaks,
-            self.probe,
-            self.pointwise,
-            np.reshape(unconverged, (-1, len(block.tunings))).sum(axis=0, dtype=float),
-            np.array(choices, float).reshape(-1, 2),
-            np.concatenate(curves),
-            tuple(Failure(*key, message) for key, message in sorted(fitter.failures.items())),
-            {name: np.concatenate(values, axis=1) for name, values in self.kept.items()},
-        )
+        tally.unconverged = np.reshape(unconverged, (-1, len(tunings))).sum(axis=0, dtype=float)
+        if not isinstance(tunings[0], str):
+            return
+        choices = [fitter.choices.get(replicate) for replicate in self.replicates]
+        tally.choices = np.array([(c.value, c.limit is not None) if c else (np.nan, False) for c in choices], float)
+        for replicate, choice in zip(self.replicates, choices, strict=True):
+            if choice and replicate < CURVES_KEPT:
+                curve = np.column_stack([np.full(len(choice.tried), replicate), choice.tried, choice.scores])
+                tally.curves = np.concatenate([tally.curves, curve])

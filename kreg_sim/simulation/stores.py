@@ -14,7 +14,11 @@ from kreg_sim.errors import InputError, one_line
 from kreg_sim.files import make_folder, put_in_place, replacing
 from kreg_sim.simulation.blocks import Block
 from kreg_sim.simulation.moments import Moments
-from kreg_sim.simulation.tally import Failure, Pointwise, Tally
+from kreg_sim.simulation.tally import Failure, Tally
+
+# Fields of a tally. In a file, the second kind's arrays stand under "field.name".
+_ARRAYS = ("x", "truth", "floor", "degenerate", "unconverged", "choices", "curves")
+_NAMED_ARRAYS = ("groups", "open_set", "peaks", "probe", "kept")
 
 
 class Store(Protocol):
@@ -57,36 +61,21 @@ class FolderStore:
             return {name.partition(".")[2]: array for name, array in arrays.items() if name.startswith(f"{prefix}.")}
 
         count, pointwise_count = map(int, arrays["counts"])
-        moments = Moments(pointwise_count, under("means"), under("products"))
         return Tally(
-            count,
-            under("groups"),
-            under("open_set"),
-            under("peaks"),
-            under("probe"),
-            Pointwise(arrays["x"], arrays["truth"], arrays["floor"], moments, arrays["degenerate"]),
-            arrays["unconverged"],
-            arrays["choices"],
-            arrays["curves"],
-            decode_failures(arrays["failures"]),
-            under("kept"),
+            count=count,
+            moments=Moments(pointwise_count, under("means"), under("products")),
+            failures=decode_failures(arrays["failures"]),
+            **{name: arrays[name] for name in _ARRAYS},
+            **{name: under(name) for name in _NAMED_ARRAYS},
         )
 
     def __setitem__(self, block: Block, tally: Tally) -> None:
-        pointwise = tally.pointwise
-        assert pointwise is not None
-        arrays: dict[str, Any] = {
-            "counts": [tally.count, pointwise.moments.count],
-            "failures": np.frombuffer(json.dumps(tally.failures).encode(), np.uint8),
-        }
-        arrays |= {name: getattr(tally, name) for name in ("unconverged", "choices", "curves")}
-        arrays |= {name: getattr(pointwise, name) for name in ("x", "truth", "floor", "degenerate")}
-        for owner, prefixes in (
-            (tally, ("groups", "open_set", "peaks", "probe", "kept")),
-            (pointwise.moments, ("means", "products")),
-        ):
-            for prefix in prefixes:
-                arrays |= {f"{prefix}.{name}": array for name, array in getattr(owner, prefix).items()}
+        arrays = {name: getattr(tally, name) for name in _ARRAYS}
+        arrays["counts"] = [tally.count, tally.moments.count]
+        arrays["failures"] = np.frombuffer(json.dumps(tally.failures).encode(), np.uint8)
+        named = {name: getattr(tally, name) for name in _NAMED_ARRAYS}
+        for prefix, values in (named | {"means": tally.moments.means, "products": tally.moments.products}).items():
+            arrays |= {f"{prefix}.{name}": array for name, array in values.items()}
         with replacing(self.path_of(block)) as path, path.open("wb") as file:
             np.savez_compressed(file, **arrays)
 

@@ -1,7 +1,7 @@
 """All that is kept of a block's replicates. Only a rule's choices and quantiles grow with their number."""
 
-from dataclasses import dataclass, field
-from typing import NamedTuple
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -18,54 +18,51 @@ class Failure(NamedTuple):
     message: str
 
 
-@dataclass(frozen=True)
-class Pointwise:
-    """At fixed points that every replicate shares. For an average, they play no part in it."""
-
-    x: Floats  # (points, p)
-    truth: Floats  # (responses, points)
-    floor: Floats  # (responses, points): the variance of unit noise
-    moments: Moments  # (responses, tunings, points)
-    degenerate: Floats  # (1, tunings, points): a count
-
-    def merged(self, later: "Pointwise") -> "Pointwise":
-        moments, degenerate = self.moments.merged(later.moments), self.degenerate + later.degenerate
-        return Pointwise(self.x, self.truth, self.floor, moments, degenerate)
-
-
-@dataclass(frozen=True)
+@dataclass
 class Tally:
     """An axis of responses or tunings may have length 1, and then stands for all. outcomes.py gives the names."""
 
     count: int
+    # At fixed points that every replicate shares, for the pointwise table. They play no part in an average.
+    x: Floats  # (points, p)
+    truth: Floats  # (responses, points)
+    floor: Floats  # (responses, points): the variance of unit noise
+    moments: Moments = field(default_factory=Moments)  # (responses, tunings, points)
+    degenerate: Any = 0  # (1, tunings, points): a count
+
     # (responses, tunings, GROUPS): sums over replicates. Set i, or at a point replicate i, adds to group i mod GROUPS.
-    groups: Measured
+    groups: Measured = field(default_factory=dict)
     # (responses, tunings): the sums of a last set that is not full. It is done again if replicates are added.
-    open_set: Measured
-    peaks: Measured  # (responses, tunings): the largest `square` and `noise` of any replicate
-    probe: Measured  # (responses, tunings): the first replicate's sums, by which probes.py notices changed code
-    pointwise: Pointwise | None  # None for further points of a fixed design, which add nothing to it
-    unconverged: Floats  # (tunings,)
-    choices: Floats  # (replicates, 2), for a rule: the value chosen, and 1 if the search stopped at a limit
-    curves: Floats  # (points, 3), for a rule's first replicates: replicate, value tried, criterion
-    failures: tuple[Failure, ...]
+    open_set: Measured = field(default_factory=dict)
+    # (responses, tunings): the largest `square` and `noise` of any replicate.
+    peaks: Measured = field(default_factory=dict)
+    # (responses, tunings): the first replicate's sums, by which probes.py notices changed code.
+    probe: Measured = field(default_factory=dict)
     kept: Measured = field(default_factory=dict)  # (responses, replicates, tunings), for quantiles
+
+    unconverged: Floats = field(default_factory=lambda: np.zeros(1))  # (tunings,)
+    # For a rule, a row for each replicate: the value chosen, and 1 if the search stopped at a limit.
+    choices: Floats = field(default_factory=lambda: np.empty((0, 2)))
+    # For its first replicates, a row for each value tried: the replicate, the value and the criterion.
+    curves: Floats = field(default_factory=lambda: np.empty((0, 3)))
+    failures: tuple[Failure, ...] = ()
 
     def merged(self, later: "Tally") -> "Tally":
         """With the replicates that come next."""
-        assert self.pointwise is not None
-        return Tally(
-            self.count + later.count,
-            {name: self.groups.get(name, 0) + later.groups.get(name, 0) for name in self.groups | later.groups},  # type: ignore[misc]
-            later.open_set,
-            {name: np.maximum(peak, later.peaks[name]) for name, peak in self.peaks.items()},
-            self.probe,
-            self.pointwise.merged(later.pointwise) if later.pointwise else self.pointwise,
-            self.unconverged + later.unconverged,
-            np.concatenate([self.choices, later.choices]),
-            np.concatenate([self.curves, later.curves]),
-            tuple(dict.fromkeys(self.failures + later.failures)),
-            {name: np.concatenate([values, later.kept[name]], axis=1) for name, values in self.kept.items()},
+        names = self.groups | later.groups
+        return replace(
+            self,
+            count=self.count + later.count,
+            moments=self.moments.merged(later.moments),
+            degenerate=self.degenerate + later.degenerate,
+            groups={name: np.add(self.groups.get(name, 0), later.groups.get(name, 0)) for name in names},
+            open_set=later.open_set,
+            peaks={name: np.maximum(peak, later.peaks[name]) for name, peak in self.peaks.items()},
+            kept={name: np.concatenate([values, later.kept[name]], axis=1) for name, values in self.kept.items()},
+            unconverged=self.unconverged + later.unconverged,
+            choices=np.concatenate([self.choices, later.choices]),
+            curves=np.concatenate([self.curves, later.curves]),
+            failures=tuple(dict.fromkeys(self.failures + later.failures)),
         )
 
     def all_groups(self) -> Measured:
