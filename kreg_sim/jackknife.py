@@ -5,12 +5,18 @@ function of such arrays, such as a difference or a slope, is another, and `stand
 """
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy.special import ndtri, stdtrit
 
 from kreg_sim.arrays import Floats
 
 GROUPS = 32
 _NORMAL_QUANTILE = ndtri(0.975)
+
+
+def membership(numbers: ArrayLike) -> Floats:
+    """(numbers, GROUPS): 1 where number i is in its group, which is i mod GROUPS."""
+    return np.eye(GROUPS)[np.mod(numbers, GROUPS)]
 
 
 def totals_without(groups: Floats) -> Floats:

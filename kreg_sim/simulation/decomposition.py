@@ -91,17 +91,14 @@ class Decomposition:
     def _quantile(self, name: str, share: float) -> Floats:
         """Leaving a group out moves it as far as the share below it moves, times the slope of the quantiles."""
         values, count = self._of_cells({name: self.tally.kept[name].swapaxes(1, 2)})[name], self.tally.count
-        numbers = (
-            np.arange(count) if isinstance(self.block.at, tuple) else np.array([set_of(r).number for r in range(count)])
-        )
-        is_member = np.equal.outer(numbers % jackknife.GROUPS, np.arange(jackknife.GROUPS)) * 1.0
+        sets = range(count) if isinstance(self.block.at, tuple) else [set_of(r).number for r in range(count)]
+        is_member = jackknife.membership(sets)
         reach = min(0.24, 2 * np.sqrt(share * (1 - share) / count))
         low, middle, high = np.quantile(values, [share - reach, share, share + reach], axis=1, keepdims=True)
+        count_below = jackknife.totals_without((values <= middle) @ is_member)
         with np.errstate(all="ignore"):
-            below = jackknife.totals_without((values <= middle) @ is_member) / jackknife.totals_without(
-                is_member.sum(axis=0)
-            )
-        return middle - (below - below[:, :1]) * (high - low) / (2 * reach)
+            share_below = count_below / jackknife.totals_without(is_member.sum(axis=0))
+        return middle - (share_below - share_below[:, :1]) * (high - low) / (2 * reach)
 
     def summary(self) -> Measured:
         """The summary's measured columns, (cells,)."""

@@ -1,7 +1,6 @@
 """From the numbers of some replicates to their fits: draw the data, run the method, subtract the truth."""
 
 from collections.abc import Callable, Iterable
-from dataclasses import replace
 from functools import partial
 from typing import TypeVar
 
@@ -13,8 +12,8 @@ from kreg_sim.measures.base import Fits
 from kreg_sim.scenarios.places import Points
 from kreg_sim.scenarios.truths import Truth
 from kreg_sim.simulation.blocks import Block
-from kreg_sim.simulation.draws import DESIGN, ESTIMATOR, FRESH_NOISE, NOISE
-from kreg_sim.simulation.outcomes import Measured, Outcomes
+from kreg_sim.simulation.draws import ESTIMATOR, FRESH_NOISE, NOISE
+from kreg_sim.simulation.outcomes import MEASURE, Measured, Outcomes
 from kreg_sim.smoothing.rules.search import Choice
 from kreg_sim.smoothing.smoothed import Samples, Smoothed
 from kreg_sim.study import Option
@@ -58,18 +57,13 @@ class Fitter:
     def outcomes(self, replicates: range, points: Floats, weights: Floats | None = None) -> Outcomes:
         """The block's measures are taken at the first points, if those have `weights` (replicates, points)."""
         targets = self._truths(replicates[:1], points[None])[0, self.truth_rows, None, None]
-        batches = self.block.batches(replicates)
-        return Outcomes.joined(
-            [
-                self._batch(
-                    batch,
-                    points,
-                    None if weights is None else weights[batch.start - replicates.start :][: len(batch)],
-                    targets,
-                )
-                for batch in batches
-            ]
-        )
+        batches = []
+        for batch in self.block.batches(replicates):
+            rows = slice(batch.start - replicates.start, batch.stop - replicates.start)
+            batches.append(self._batch(batch, points, None if weights is None else weights[rows], targets))
+        if len(batches) == 1:
+            return batches[0]
+        return {name: np.concatenate([batch[name] for batch in batches], axis=1) for name in batches[0]}
 
     def _batch(self, replicates: range, points: Floats, weights: Floats | None, targets: Floats) -> Outcomes:
         block = self.block
@@ -79,22 +73,27 @@ class Fitter:
         fitted = self._fitted(replicates, x, truths, noise, points)
         if fitted.unconverged is not None:
             self.unconverged |= dict(zip(replicates, fitted.unconverged, strict=True))
-        outcomes = Outcomes(fitted.fit - targets, fitted.variance, fitted.degenerate[None])
+        outcomes: Outcomes = {
+            "error": fitted.fit - targets,
+            "noise": fitted.variance,
+            "degenerate": fitted.degenerate[None],
+        }
         if noise is None:
             return outcomes
         unit = self._noise(replicates, np.broadcast_to(points, (len(x), *points.shape)), FRESH_NOISE)
-        fresh = (unit.swapaxes(0, 1)[self.noise_rows] * self.sigmas[:, None, None])[:, :, None]
+        outcomes["fresh"] = (unit.swapaxes(0, 1)[self.noise_rows] * self.sigmas[:, None, None])[:, :, None]
         if weights is None or not block.measures:
-            return replace(outcomes, fresh=fresh)
+            return outcomes
         offsets, some = self.offsets[self.truth_rows], slice(weights.shape[1])
         y = truths[:, self.truth_rows] + offsets + self.sigmas[:, None] * noise[:, self.noise_rows]
         truth = targets[:, 0, 0, some] + offsets
-        measured = self._measures(replicates, x, y, Points(points[some], weights), truth, outcomes.error[..., some])
-        return replace(outcomes, fresh=fresh, measured=measured)
+        measured = self._measures(replicates, x, y, Points(points[some], weights), truth, outcomes["error"][..., some])
+        return outcomes | {MEASURE + column: values for column, values in measured.items()}
 
     def designs(self, replicates: range) -> Floats:
-        block, design = self.block, self.block.design.part
-        return self._each(replicates, DESIGN, lambda rng, _: design.draw(rng, block.n, block.p), (block.n, block.p))
+        block, design, streams = self.block, self.block.design.part, self.block.streams
+        draws = (partial(design.draw, streams.for_design(r, block.at), block.n, block.p) for r in replicates)
+        return self._each(replicates, draws, (block.n, block.p))
 
     def _fitted(self, replicates: range, x: Floats, truths: Floats, noise: Floats | None, points: Floats) -> Smoothed:
         if noise is None:
@@ -132,21 +131,14 @@ class Fitter:
     def _each(
         self,
         replicates: range,
-        purpose: int,
-        draw: Callable[[np.random.Generator, int], Floats],
+        calls: Iterable[Callable[[], Floats]],
         shape: tuple[int, ...],
         responses: Bools | bool = True,
     ) -> Floats:
-        """draw(generator, position) for each replicate, or zeros where that fails."""
+        """The result of each replicate's call, or zeros where that fails."""
         out = np.empty((len(replicates), *shape))
-        for i, replicate in enumerate(replicates):
-            streams = self.block.streams
-            rng = (
-                streams.for_design(replicate, self.block.at)
-                if purpose == DESIGN
-                else streams.generator(replicate, purpose)
-            )
-            values = self.attempt(partial(draw, rng, i), [replicate], responses)
+        for i, (replicate, call) in enumerate(zip(replicates, calls, strict=True)):
+            values = self.attempt(call, [replicate], responses)
             out[i] = 0.0 if values is None else values
         return out
 
@@ -159,18 +151,17 @@ class Fitter:
                     values[:, row] = truth.function(x.reshape(-1, x.shape[2])).reshape(x.shape[:2])
                 if np.isfinite(values[:, row].sum()):
                     continue
-            for i, replicate in enumerate(replicates):
-                found = self.attempt(partial(_finite, option, truth, x[i]), [replicate], self.truth_rows == row)
-                values[i, row] = 0.0 if found is None else found
+            calls = (partial(_finite, option, truth, sample) for sample in x)
+            values[:, row] = self._each(replicates, calls, x.shape[1:2], self.truth_rows == row)
         values -= self.offsets
         return values
 
     def _noise(self, replicates: range, x: Floats, purpose: int) -> Floats:
         """(replicates, noises, rows of x)."""
-        lines = [
-            self._each(replicates, purpose, lambda rng, i: noise.draw(rng, x[i]), x.shape[1:2], self.noise_rows == row)  # noqa: B023
-            for row, noise in enumerate(self.block.noises.values())
-        ]
+        streams, lines = self.block.streams, []
+        for row, noise in enumerate(self.block.noises.values()):
+            draws = (partial(noise.draw, streams.generator(r, purpose), x[i]) for i, r in enumerate(replicates))
+            lines.append(self._each(replicates, draws, x.shape[1:2], self.noise_rows == row))
         return np.stack(lines, axis=1)
 
     def _by_response(self, by_noise: Floats) -> Floats:

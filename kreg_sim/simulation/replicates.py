@@ -5,12 +5,20 @@ from functools import cache
 import numpy as np
 
 from kreg_sim.arrays import Floats
-from kreg_sim.jackknife import GROUPS
+from kreg_sim.jackknife import GROUPS, membership
 from kreg_sim.scenarios.places import Points
 from kreg_sim.simulation.blocks import Block
 from kreg_sim.simulation.fitting import Fitter
 from kreg_sim.simulation.moments import Moments
-from kreg_sim.simulation.outcomes import Measured, Outcomes, at_each_point, over_the_points, spread_within
+from kreg_sim.simulation.outcomes import (
+    MEASURE,
+    Measured,
+    Outcomes,
+    at_each_point,
+    over_the_points,
+    part_of,
+    spread_within,
+)
 from kreg_sim.simulation.sets import set_of, sets_between
 from kreg_sim.simulation.tally import Failure, Tally
 
@@ -49,7 +57,7 @@ class _Task:
             weights = np.ones((len(batch), 1))
             outcomes = self.fitter.outcomes(batch, self.block.shared_points, weights)
             self._add_pointwise(outcomes)
-            is_member = np.equal.outer(np.array(batch) % GROUPS, np.arange(GROUPS)) * 1.0
+            is_member = membership(batch)
             for name, values in self._measure(outcomes, weights, self.tally.floor).items():
                 self.tally.groups[name] = self.tally.groups.get(name, 0) + values.swapaxes(1, 2) @ is_member
 
@@ -62,8 +70,8 @@ class _Task:
             outcomes = self.fitter.outcomes(members, np.concatenate([points.x, self.block.shared_points]), weights)
             # A set that is done again, or has borrowed a partner, holds replicates that are not this task's.
             ours = slice(max(start - members.start, 0), stop - members.start)
-            self._add_pointwise(outcomes.part(ours, slice(drawn, None)))
-            sums = self._sums_of_a_set(outcomes.part(points=slice(drawn)), points.x, weights)
+            self._add_pointwise(part_of(outcomes, ours, slice(drawn, None)))
+            sums = self._sums_of_a_set(part_of(outcomes, points=slice(drawn)), points.x, weights)
             if set_of(members[0]).replicates.stop > stop:
                 self.tally.open_set = sums
             else:
@@ -78,7 +86,7 @@ class _Task:
             sets = [self._points(number, number) for number in numbers]
             outcomes = self.fitter.outcomes(numbers[:1], np.concatenate([points.x for points in sets]))
             for i, (number, points) in enumerate(zip(numbers, sets, strict=True)):
-                of_this_set = outcomes.part(points=slice(i * drawn, (i + 1) * drawn))
+                of_this_set = part_of(outcomes, points=slice(i * drawn, (i + 1) * drawn))
                 self._add_to_group(number, self._sums_of_a_set(of_this_set, points.x, points.weights[None]))
 
     def _points(self, number: int, replicate: int) -> Points:
@@ -119,9 +127,9 @@ class _Task:
     def _add_pointwise(self, outcomes: Outcomes) -> None:
         """And keep what needs every replicate's own value."""
         self.tally.moments = self.tally.moments.merged(Moments.of(at_each_point(outcomes)))
-        self.tally.degenerate += outcomes.degenerate.sum(axis=1, dtype=np.int32)
+        self.tally.degenerate += outcomes["degenerate"].sum(axis=1, dtype=np.int32)
         for name, values in self.kept.items():
-            values.append(outcomes.measured[name])
+            values.append(outcomes[MEASURE + name])
 
     def add_notes(self) -> None:
         """What the fitter noted of each replicate."""
