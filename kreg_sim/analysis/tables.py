@@ -86,8 +86,7 @@ def decompositions(
             assert tally is not None
             step = max(1, ROWS_AT_ONCE // max(len(tally.x), GROUPS))
             for first in range(0, len(members.positions), step):
-                some = Members(*(part[first : first + step] for part in members))
-                yield Decomposition(block, tally, some, np.array([study.cells[i].sigma for i in some.positions]))
+                yield Decomposition(block, tally, Members._make(part[first : first + step] for part in members))
 
 
 def measure_columns(cells: Sequence[Cell]) -> list[str]:

@@ -38,12 +38,16 @@ def split(means: Measured, sigma2: Floats, sampled: bool) -> Measured:
 
 @dataclass(frozen=True)
 class Decomposition:
-    """For some of the cells that a block serves, each with its sigma."""
+    """For some of the cells that a block serves."""
 
     block: Block
     tally: Tally
     members: Members
-    sigma: Floats
+
+    @cached_property
+    def _sigma2(self) -> Floats:
+        """(cells, 1)."""
+        return np.array(self.members.sigmas)[:, None] ** 2
 
     def _of_cells(self, arrays: Measured) -> Measured:
         """From (responses, tunings, ...) to (cells, ...)."""
@@ -81,7 +85,7 @@ class Decomposition:
     @cached_property
     def estimates(self) -> Measured:
         """Each quantity as jackknife.py has it, (cells, 1 + GROUPS)."""
-        values = split(self._means, self.sigma[:, None] ** 2, self.block.sampled)
+        values = split(self._means, self._sigma2, self.block.sampled)
         values |= {name.removeprefix(MEASURE): mean for name, mean in self._means.items() if name.startswith(MEASURE)}
         if self.block.exact:
             return {name: np.repeat(value[:, :1], 1 + jackknife.GROUPS, axis=1) for name, value in values.items()}
@@ -107,7 +111,7 @@ class Decomposition:
             columns[name], columns[f"{name}_se"] = values[:, 0], jackknife.standard_error(values)
         # The jackknife shrinks with the mean error, but an estimate below zero is off by at least its own size.
         columns["bias2_se"] = np.maximum(columns["bias2_se"], -columns["bias2"])
-        columns["noise_variance"] = self.sigma**2 * self._means["floor"][:, 0]
+        columns["noise_variance"] = self._sigma2[:, 0] * self._means["floor"][:, 0]
         columns["degenerate"] = self._means["degenerate"][:, 0]
         with np.errstate(divide="ignore"):
             columns["effective_points"] = 1 / self._means["unit"][:, 0]
@@ -116,7 +120,9 @@ class Decomposition:
 
     def _largest_share(self, mse: Floats) -> Floats:
         peaks = self._of_cells(self.tally.peaks)
-        largest = peaks["square"] if self.block.sampled else np.maximum(peaks["square"], self.sigma**2 * peaks["noise"])
+        largest = (
+            peaks["square"] if self.block.sampled else np.maximum(peaks["square"], self._sigma2[:, 0] * peaks["noise"])
+        )
         return largest / np.where(mse > 0, self._group_sizes.sum() * mse, np.inf)
 
     @cached_property
@@ -127,7 +133,7 @@ class Decomposition:
 
     def pointwise(self) -> Measured:
         """The pointwise table's measured columns, (cells, points)."""
-        tally, moments, sigma2 = self.tally, self._moments, self.sigma[:, None] ** 2
+        tally, moments, sigma2 = self.tally, self._moments, self._sigma2
         floor, truth = tally.floor[self.members.responses], tally.truth[self.members.responses]
         means = moments.means | {"spread": moments.covariance("error", "error"), "floor": floor}
         columns = split(means, sigma2, self.block.sampled)
@@ -137,7 +143,7 @@ class Decomposition:
 
     def _pointwise_errors(self, bias2: Floats, s2: Floats) -> Measured:
         """By the delta method: s2 moves as the mean of m^2 - 2 bias m does."""
-        moments, sigma2, sampled = self._moments, self.sigma[:, None] ** 2, self.block.sampled
+        moments, sigma2, sampled = self._moments, self._sigma2, self.block.sampled
         variance_of, bias = moments.variance_of_mean, moments.means["error"]
         # What the square of the mean's own error adds to that of s2, and of bias2.
         second_order = 2 * s2**2 / (moments.count * max(moments.count - 1, 1))

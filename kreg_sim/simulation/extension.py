@@ -49,8 +49,8 @@ def extended_blocks(old: Study, old_blocks: list[Block], saved: list[Block], new
             )
         if not cell.computed and cell.identity() not in simulated:
             raise InputError("the folder holds replicates and replicates=0 would drop them; use a new folder")
-    wanted = {key_of(*cell) for cell in needed(new)}
-    kept = [block for block in old_blocks if all(key in wanted for key, _, _ in keys_in(block))]
+    wanted = {key_of(cell, response, cell.tuning) for cell, response in needed(new)}
+    kept = [block for block in old_blocks if keys_in(block).keys() <= wanted]
     return plan_blocks(new, [_with_functions(block, new) for block in kept])
 
 

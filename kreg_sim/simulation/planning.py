@@ -1,12 +1,13 @@
 """Which block simulates each cell of a study."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from dataclasses import replace
+from itertools import product
 from typing import Any, NamedTuple
 
 from kreg_sim.methods.tuning import Value
 from kreg_sim.simulation.blocks import Block, Response
-from kreg_sim.study import Cell, Study, grouped, rounded
+from kreg_sim.study import Cell, Option, Study, grouped, rounded
 
 # Bounds the memory of a task, which holds a few floats for each replicate of a set, response, tuning and point.
 _FITS_IN_A_BLOCK = 2**16
@@ -14,11 +15,12 @@ _MOST_TUNINGS, _MOST_RESPONSES = 256, 64
 
 
 class Members(NamedTuple):
-    """The cells that a block serves: their positions in the study, and their responses and tunings in the block."""
+    """The cells that a block serves."""
 
-    positions: list[int]
-    responses: list[int]
+    positions: list[int]  # in the study
+    responses: list[int]  # positions in the block
     tunings: list[int]
+    sigmas: list[float]
 
 
 def draws_noise(cell: Cell, sample_noise: bool) -> bool:
@@ -27,69 +29,73 @@ def draws_noise(cell: Cell, sample_noise: bool) -> bool:
     return sample_noise or not can_integrate or bool(cell.measures)
 
 
-def _response(cell: Cell, sample_noise: bool) -> Response:
-    return Response(cell.truth, cell.noise, cell.sigma if draws_noise(cell, sample_noise) else None)
-
-
 def _shared(of: Cell | Block) -> tuple[Any, ...]:
     """What all the cells of a block have in common."""
     return of.design, of.n, of.p, of.at, of.estimator, of.kernel, of.measures
 
 
-def _key(of: Cell | Block, response: Response, tuning: Value) -> tuple[Any, ...]:
+def key_of(of: Cell | Block, response: Response, tuning: Value) -> tuple[Any, ...]:
+    """What finds a cell in any block."""
     return *_shared(of), response.truth, response.noise, rounded(response.sigma), rounded(tuning)
 
 
-def key_of(cell: Cell, sample_noise: bool) -> tuple[Any, ...]:
-    """What finds the cell in any block."""
-    return _key(cell, _response(cell, sample_noise), cell.tuning)
-
-
-def keys_in(block: Block) -> Iterator[tuple[tuple[Any, ...], int, int]]:
+def keys_in(block: Block) -> dict[tuple[Any, ...], tuple[int, int]]:
     """The key of each pairing, with the positions of its response and tuning."""
-    for r, response in enumerate(block.responses):
-        for t, tuning in enumerate(block.tunings):
-            yield _key(block, response, tuning), r, t
+    pairings = product(enumerate(block.responses), enumerate(block.tunings))
+    return {key_of(block, response, tuning): (r, t) for (r, response), (t, tuning) in pairings}
 
 
-def beside_a_rule(study: Study) -> list[int]:
-    """Cells with a fixed tuning beside a rule. They are run on the rule's noise too, to pair the two."""
-    ruled = {cell.without("tuning") for cell in study.cells if cell.selector}
-    return [
-        i
-        for i, cell in enumerate(study.cells)
-        if ruled and not (cell.selector or cell.computed) and cell.without("tuning") in ruled
-    ]
+def _responses(study: Study, on_a_rules_noise: bool) -> dict[int, Response]:
+    """Of the simulated cells, by position. A fixed tuning beside a rule is run on the rule's noise too, which pairs
+    the two: `on_a_rules_noise` asks for those runs instead."""
+    cells = {position: cell for position, cell in enumerate(study.cells) if not cell.computed}
+    if on_a_rules_noise:
+        ruled = {cell.without("tuning") for cell in study.cells if cell.selector}
+        cells = {
+            i: cell for i, cell in cells.items() if ruled and not cell.selector and cell.without("tuning") in ruled
+        }
+    drawn = study.sample_noise or on_a_rules_noise
+    return {i: Response(c.truth, c.noise, c.sigma if draws_noise(c, drawn) else None) for i, c in cells.items()}
 
 
-def needed(study: Study) -> list[tuple[Cell, bool]]:
-    """Every cell to simulate, and whether its noise is to be drawn in any case."""
-    return [(cell, study.sample_noise) for cell in study.cells if not cell.computed] + [
-        (study.cells[i], True) for i in beside_a_rule(study)
-    ]
+def needed(study: Study) -> list[tuple[Cell, Response]]:
+    """All that is to be simulated."""
+    return [(study.cells[i], r) for paired in (False, True) for i, r in _responses(study, paired).items()]
 
 
 def plan_blocks(study: Study, existing: Iterable[Block] = ()) -> list[Block]:
     """The existing blocks, and new ones for the cells that they do not cover."""
     blocks = list(existing)
-    covered = {key for block in blocks for key, _, _ in keys_in(block)}
-    missing = [(c, _response(c, drawn)) for c, drawn in needed(study) if not (covered and key_of(c, drawn) in covered)]
-    # A truth whose average needs points of its own shares them with no other.
-    sharing: dict[Any, tuple[Block, dict[Response, dict[Value, None]]]] = {}
-    alike = grouped(
-        missing, lambda pair: (_shared(pair[0]), pair[1].sigma is None, not pair[0].selector, pair[0].truth)
-    )
-    for (*kind, truth), positions in alike.items():
-        first = block_of(study, *missing[positions[0]])
-        focused = first.region is not None and first.region.focused
-        _, tunings = sharing.setdefault((*kind, truth if focused else None), (first, {}))
-        for cell, response in (missing[position] for position in positions):
-            tunings.setdefault(response, {})[cell.tuning] = None
-    for first, tunings in sharing.values():
+    covered = {key for block in blocks for key in keys_in(block)}
+    missing = [
+        (c, response) for c, response in needed(study) if not (covered and key_of(c, response, c.tuning) in covered)
+    ]
+    for first, tunings in _sharing(study, missing):
         responses = list(tunings)
-        for grid, positions in grouped(responses, lambda response: tuple(tunings[response])).items():  # noqa: B023
+        # A block holds every pairing, so its responses must all want the same tunings.
+        for grid, positions in grouped(map(tuple, tunings.values()), lambda grid: grid).items():
             blocks += _cut_to_size(replace(first, responses=tuple(responses[i] for i in positions), tunings=grid))
     return blocks
+
+
+def _sharing(
+    study: Study, wanted: list[tuple[Cell, Response]]
+) -> Iterable[tuple[Block, dict[Response, dict[Value, None]]]]:
+    """For each kind of cells that can share their weights: the first one's block, and each response's tunings."""
+
+    def kind_and_truth(pair: tuple[Cell, Response]) -> tuple[Any, Option]:
+        cell, response = pair
+        return (_shared(cell), response.sigma is None, not cell.selector), cell.truth
+
+    sharing: dict[Any, tuple[Block, dict[Response, dict[Value, None]]]] = {}
+    for (kind, truth), positions in grouped(wanted, kind_and_truth).items():
+        first = block_of(study, *wanted[positions[0]])
+        # A truth whose average needs points of its own shares them with no other.
+        focused = first.region is not None and first.region.focused
+        _, tunings = sharing.setdefault((kind, truth if focused else None), (first, {}))
+        for cell, response in (wanted[position] for position in positions):
+            tunings.setdefault(response, {})[cell.tuning] = None
+    return sharing.values()
 
 
 def block_of(study: Study, cell: Cell, response: Response) -> Block:
@@ -111,17 +117,18 @@ def _cut_to_size(whole: Block) -> list[Block]:
 
 
 def members_of(study: Study, blocks: list[Block], on_a_rules_noise: bool = False) -> list[Members]:
-    members = [Members([], [], []) for _ in blocks]
-    positions = beside_a_rule(study) if on_a_rules_noise else range(len(study.cells))
-    if not positions:
+    members = [Members([], [], [], []) for _ in blocks]
+    if not (responses := _responses(study, on_a_rules_noise)):
         return members
-    homes = {key: (home, r, t) for home, block in zip(members, blocks, strict=True) for key, r, t in keys_in(block)}
-    for position in positions:
-        if not study.cells[position].computed and (
-            found := homes.get(key_of(study.cells[position], study.sample_noise or on_a_rules_noise))
-        ):
+    homes = {
+        key: (home, *at) for home, block in zip(members, blocks, strict=True) for key, at in keys_in(block).items()
+    }
+    for position, response in responses.items():
+        cell = study.cells[position]
+        if found := homes.get(key_of(cell, response, cell.tuning)):
             home, r, t = found
             home.positions.append(position)
             home.responses.append(r)
             home.tunings.append(t)
+            home.sigmas.append(cell.sigma)
     return members

@@ -6,8 +6,6 @@ from collections.abc import Callable, Generator, Iterator
 from contextlib import closing, suppress
 from typing import Any
 
-import numpy as np
-
 from kreg_sim.cores import one_thread
 from kreg_sim.jackknife import GROUPS, standard_error
 from kreg_sim.simulation.blocks import Block
@@ -56,8 +54,7 @@ def _target(study: Study, block: Block, members: Members, tally: Tally | None) -
         return count
     # A standard error from fewer replicates than groups is too rough to stop on.
     if tally is not None and (precision := _precision(study, block)) and count in counts and count >= GROUPS:
-        sigma = np.array([study.cells[position].sigma for position in members.positions])
-        mse = Decomposition(block, tally, members, sigma).estimates["mse"]
+        mse = Decomposition(block, tally, members).estimates["mse"]
         if is_precise(mse[:, 0], standard_error(mse), precision).all():
             return count
     return next(stop for stop in counts if stop > count)
