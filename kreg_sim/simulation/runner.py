@@ -103,19 +103,21 @@ def _some_at_a_time(spans: list[Task]) -> Iterator[list[Task]]:
 def _advance(spans: list[Task], store: Store, workers: Workers, processes: int) -> Generator[float]:
     """Merge results in the order of their replicates, yielding the estimated cost of each."""
     targets = {id(block): stop for block, _, stop in spans}
-    unsaved: dict[Block, Tally] = {}
+    under_way: dict[Block, Tally] = {}
     saved_at = time.monotonic()
     try:
         for tasks in _some_at_a_time(spans):
             with closing(workers.execute(tasks, processes)) as results:
                 for later, (block, start, stop) in zip(results, tasks, strict=True):
-                    earlier = (unsaved.get(block) or store.get(block)) if start else None
-                    unsaved[block] = earlier.merged(later) if earlier else later
-                    if stop == targets[id(block)] or time.monotonic() - saved_at > SAVE_SECONDS:
-                        store[block] = unsaved[block]
-                        unsaved, saved_at = {}, time.monotonic()
+                    earlier = (under_way.get(block) or store.get(block)) if start else None
+                    under_way[block] = earlier.merged(later) if earlier else later
+                    is_finished = stop == targets[id(block)]
+                    if is_finished or time.monotonic() - saved_at > SAVE_SECONDS:
+                        store[block], saved_at = under_way[block], time.monotonic()
+                    if is_finished:
+                        del under_way[block]
                     yield block.seconds * (stop - start)
     finally:
         with suppress(OSError):  # A full disk must not hide the error that ended the run.
-            for block, tally in unsaved.items():
+            for block, tally in under_way.items():
                 store[block] = tally

@@ -65,8 +65,7 @@ class FolderStore:
             count=count,
             moments=Moments(pointwise_count, under("means"), under("products")),
             failures=decode_failures(arrays["failures"]),
-            **{name: arrays[name] for name in _ARRAYS},
-            **{name: under(name) for name in _NAMED_ARRAYS},
+            **{name: arrays[name] for name in _ARRAYS} | {name: under(name) for name in _NAMED_ARRAYS},
         )
 
     def __setitem__(self, block: Block, tally: Tally) -> None:
