@@ -4,10 +4,11 @@ An average is an integral. Each `draw` gives fresh points whose weighted sum is 
 the scatter between draws shows its error.
 """
 
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import cached_property, lru_cache
-from typing import NamedTuple, Protocol
+from functools import cached_property, lru_cache, partial
+from typing import NamedTuple
 
 import numpy as np
 from numpy.random import Generator
@@ -33,12 +34,10 @@ class Points(NamedTuple):
     rows: Ints | None = None  # of the design's population, if it has one
 
 
-class Region(Protocol):
-    def draw(self, rng: Generator) -> Points: ...
-
-    @property
-    def focused(self) -> bool:
-        """Whether the points are placed for one truth, and so serve no other."""
+class Region(NamedTuple):
+    draw: Callable[[Generator], Points]
+    focused: bool  # the points are placed for one truth, and so serve no other
+    edges: Floats | None = None  # of its strata, as probabilities, on a line whose quantiles are known
 
 
 @dataclass(frozen=True)
@@ -140,37 +139,21 @@ def _pilot(domain: Domain) -> Floats:
     return np.sort(pilot, axis=0) if domain.p == 1 else rng.permutation(pilot)[:_FINE]
 
 
-@dataclass(frozen=True)
-class Strata:
-    """A line cut into pieces, with one random point in each, weighted by the piece's probability."""
-
-    domain: Domain
-    edges: Floats  # probabilities, from 0 to 1
-    focused: bool
-
-    def draw(self, rng: Generator) -> Points:
-        return self.within(rng.random(len(self.edges) - 1), rng)
-
-    def within(self, shares: Floats | float, rng: Generator) -> Points:
-        widths = np.diff(self.edges)
-        return Points(self.domain.from_uniform((self.edges[:-1] + shares * widths)[:, None], rng), widths)
+def _strata(domain: Domain, edges: Floats, rng: Generator) -> Points:
+    """A line cut at these probabilities, with one random point in each piece, weighted by the piece's probability."""
+    widths = np.diff(edges)
+    u = edges[:-1] + rng.random(len(widths)) * widths
+    return Points(domain.from_uniform(u[:, None], rng), widths)
 
 
-@dataclass(frozen=True)
-class PooledStrata:
-    """The same for a user's design: a fresh pool gives each piece's probability, and a point in it."""
-
-    domain: Domain
-    cuts: Floats  # where one piece ends and the next begins
-    focused: bool
-
-    def draw(self, rng: Generator) -> Points:
-        draws = self.domain.draws_for(_USUAL_POOL) * (4 if self.focused else 1)  # A narrow piece must not be empty.
-        pool = np.sort(self.domain.pool(rng, draws), axis=0)
-        starts = np.concatenate([[0], np.searchsorted(pool[:, 0], self.cuts), [len(pool)]])
-        counts = np.diff(starts)
-        chosen = starts[:-1] + (rng.random(len(counts)) * counts).astype(int)
-        return Points(pool[np.minimum(chosen, len(pool) - 1)], counts / len(pool))
+def _pooled_strata(domain: Domain, cuts: Floats, draws: int, rng: Generator) -> Points:
+    """The same for a user's design, cut at these values of x. A fresh pool gives each piece's probability, and a
+    point in it."""
+    pool = np.sort(domain.pool(rng, draws), axis=0)
+    starts = np.concatenate([[0], np.searchsorted(pool[:, 0], cuts), [len(pool)]])
+    counts = np.diff(starts)
+    chosen = starts[:-1] + (rng.random(len(counts)) * counts).astype(int)
+    return Points(pool[np.minimum(chosen, len(pool) - 1)], counts / len(pool))
 
 
 def shifted_sobol(count: int, p: int, rng: Generator, copies: tuple[int, ...] = ()) -> Floats:
@@ -184,69 +167,39 @@ def _sobol_digits(count: int, p: int) -> Ints:
     return (even_points(count, p) * _DIGITS).astype(np.int64)
 
 
-@dataclass(frozen=True)
-class Cloud:
+def _cloud(domain: Domain, count: int, peak: Peak | None, rng: Generator) -> Points:
     """Even points in several dimensions, with half of them at the truth's peak if it has one."""
-
-    domain: Domain
-    count: int
-    peak: Peak | None
-
-    @property
-    def focused(self) -> bool:
-        return self.peak is not None
-
-    def draw(self, rng: Generator) -> Points:
-        u = shifted_sobol(self.count, self.domain.p, rng)
-        u, weights = self.peak.mix(u) if self.peak else (u, np.full(len(u), 1 / len(u)))
-        return Points(self.domain.from_uniform(u, rng), weights)
+    u = shifted_sobol(count, domain.p, rng)
+    u, weights = peak.mix(u) if peak else (u, np.full(len(u), 1 / len(u)))
+    return Points(domain.from_uniform(u, rng), weights)
 
 
-@dataclass(frozen=True)
-class PooledCloud:
+def _pooled_cloud(
+    domain: Domain, count: int, draws: int, truth: Function | None, peaked: bool, rng: Generator
+) -> Points:
     """Points picked from a fresh pool of a user's design, evenly over the values of the truth. If that is
     peaked, half go where it stands out."""
-
-    domain: Domain
-    count: int
-    draws: int
-    truth: Function | None
-    peaked: bool
-
-    @property
-    def focused(self) -> bool:
-        return self.truth is not None
-
-    def draw(self, rng: Generator) -> Points:
-        pool = rng.permutation(self.domain.pool(rng, self.draws))
-        if not len(pool):
-            return Points(self.domain.typical_points(self.count), np.zeros(self.count))
-        chances = np.full(len(pool), 1 / len(pool))
-        if self.truth is not None:
-            with np.errstate(all="ignore"):
-                values = self.truth(pool)
-            order = np.argsort(values, kind="stable")
-            pool, height = pool[order], heights(values[order])
-            if self.peaked and height.sum() > 0:
-                chances = (chances + height / height.sum()) / 2
-        marks = (np.arange(self.count) + rng.random()) / self.count
-        chosen = np.minimum(np.searchsorted(np.cumsum(chances), marks), len(pool) - 1)
-        # A pool that has more points inside the domain stands for more of it.
-        return Points(pool[chosen], 1 / (chances[chosen] * self.count * self.draws * self.domain.n))
+    pool = rng.permutation(domain.pool(rng, draws))
+    if not len(pool):
+        return Points(domain.typical_points(count), np.zeros(count))
+    chances = np.full(len(pool), 1 / len(pool))
+    if truth is not None:
+        with np.errstate(all="ignore"):
+            values = truth(pool)
+        order = np.argsort(values, kind="stable")
+        pool, height = pool[order], heights(values[order])
+        if peaked and height.sum() > 0:
+            chances = (chances + height / height.sum()) / 2
+    marks = (np.arange(count) + rng.random()) / count
+    chosen = np.minimum(np.searchsorted(np.cumsum(chances), marks), len(pool) - 1)
+    # A pool that has more points inside the domain stands for more of it.
+    return Points(pool[chosen], 1 / (chances[chosen] * count * draws * domain.n))
 
 
-@dataclass(frozen=True)
-class Rows:
-    """Evenly spaced rows of a finite population, in the order of their first column."""
-
-    population: Floats
-    inside: Ints
-    count: int
-    focused = False
-
-    def draw(self, rng: Generator) -> Points:
-        rows = self.inside[((np.arange(self.count) + rng.random()) * len(self.inside) / self.count).astype(int)]
-        return Points(self.population[rows], np.full(self.count, 1 / self.count), rows)
+def _rows(population: Floats, inside: Ints, count: int, rng: Generator) -> Points:
+    """Evenly spaced rows of a finite population, from those `inside`, which are in the order of their first column."""
+    rows = inside[((np.arange(count) + rng.random()) * len(inside) / count).astype(int)]
+    return Points(population[rows], np.full(count, 1 / count), rows)
 
 
 @lru_cache(maxsize=256)
@@ -263,21 +216,23 @@ def _region(domain: Domain, count: int, truth: Function | None) -> Region:
     if (population := domain.design.population(domain.p)) is not None:
         _pilot(domain)  # It refuses an interior that holds almost nothing.
         order = np.argsort(population[:, 0], kind="stable")
-        return Rows(population, order[domain.holds(population)[order]], count)
+        return Region(partial(_rows, population, order[domain.holds(population)[order]], count), focused=False)
     if domain.p == 1:
         quantiles = _quantiles(domain)
         roughness = truth and roughness_along(quantiles, truth)
-        edges = _edges(count, domain.interior, roughness)
-        if domain.design.pooled:
-            return PooledStrata(domain, quantiles[(edges[1:-1] * _FINE).astype(int)], roughness is not None)
-        return Strata(domain, edges, roughness is not None)
+        edges, focused = _edges(count, domain.interior, roughness), roughness is not None
+        if not domain.design.pooled:
+            return Region(partial(_strata, domain, edges), focused, edges)
+        cuts = quantiles[(edges[1:-1] * _FINE).astype(int)]
+        draws = domain.draws_for(_USUAL_POOL) * (4 if focused else 1)  # A narrow piece must not be empty.
+        return Region(partial(_pooled_strata, domain, cuts, draws), focused)
     if domain.design.pooled:
         peaked = truth is not None and has_peak(truth(_pilot(domain)))
-        size = _LARGEST_POOL if peaked or domain.interior else max(_USUAL_POOL, count)
-        return PooledCloud(domain, count, domain.draws_for(size), truth, peaked)
+        draws = domain.draws_for(_LARGEST_POOL if peaked or domain.interior else max(_USUAL_POOL, count))
+        return Region(partial(_pooled_cloud, domain, count, draws, truth, peaked), focused=truth is not None)
     rng = np.random.default_rng(0)
     peak = truth and find_peak(lambda u: truth(domain.from_uniform(u, rng)), domain.p)
-    return Cloud(domain, count, peak)
+    return Region(partial(_cloud, domain, count, peak), focused=peak is not None)
 
 
 @lru_cache(maxsize=8)
@@ -301,6 +256,7 @@ def quadrature(domain: Domain, count: int, truth: Function | None = None) -> Poi
     """Fixed points for averaging a formula over a design that is not pooled."""
     if domain.p > 1:
         return Points(domain.typical_points(count), np.full(count, 1 / count))
-    strata = region_of(domain, count, truth)
-    assert isinstance(strata, Strata)
-    return strata.within(0.5, np.random.default_rng(0))
+    edges = region_of(domain, count, truth).edges
+    assert edges is not None
+    widths = np.diff(edges)
+    return Points(domain.from_uniform((edges[:-1] + widths / 2)[:, None], np.random.default_rng(0)), widths)
