@@ -4,6 +4,8 @@ A measured quantity is an array (..., 1 + GROUPS): the estimate, and then its va
 function of such arrays, such as a difference or a slope, is another, and `standard_error` gives its error.
 """
 
+from collections.abc import Iterable
+
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import ndtri, stdtrit
@@ -43,6 +45,19 @@ def widening(groups: Floats | float) -> Floats:
 
 def standard_error(values: Floats) -> Floats:
     return np.sqrt(((values[..., 1:] - values[..., :1]) ** 2).sum(axis=-1))
+
+
+def as_columns(quantities: dict[str, Floats]) -> dict[str, Floats]:
+    """Each estimate under its name, followed by its standard error under name_se."""
+    columns = {}
+    for name, values in quantities.items():
+        columns[name], columns[f"{name}_se"] = values[..., 0], standard_error(values)
+    return columns
+
+
+def with_errors(names: Iterable[str]) -> list[str]:
+    """The names of those columns."""
+    return [name + suffix for name in names for suffix in ("", "_se")]
 
 
 def margin(values: Floats) -> float:

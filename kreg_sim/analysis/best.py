@@ -10,7 +10,7 @@ from kreg_sim.analysis.predictions import OPTIMA
 from kreg_sim.analysis.series import conditions, tuning_keys
 from kreg_sim.analysis.tables import Measurements, key_columns, measure_columns
 from kreg_sim.arrays import Bools, Floats
-from kreg_sim.jackknife import standard_error
+from kreg_sim.jackknife import standard_error, with_errors
 from kreg_sim.smoothing.rules.search import parabola_minimum
 from kreg_sim.study import Cell
 
@@ -69,20 +69,11 @@ def _edges(cell: Cell, values: Floats, points: Floats, is_lowest: Bools) -> tupl
 
 
 def best_table(cells: Sequence[Cell], summary: pd.DataFrame, laws: pd.DataFrame, bests: Sequence[Best]) -> pd.DataFrame:
-    quantities = (
-        "bias2",
-        "variance",
-        "mse",
-        "test_error",
-        "bias2_exact",
-        "variance_exact",
-        "mse_exact",
-        *measure_columns(cells),
-    )
-    measured = [name + suffix for name in quantities for suffix in ("", "_se")]
+    quantities = ("bias2", "variance", "mse", "test_error", "bias2_exact", "variance_exact", "mse_exact")
+    measured = with_errors([*quantities, *measure_columns(cells)])
     positions = [best.position for best in bests]
     table = summary.loc[positions, [*key_columns(summary), *measured, "degenerate", "effective_points", "replicates"]]
-    names = [f"best_{key}{suffix}" for key in (*tuning_keys(cells), "mse") for suffix in ("", "_se")]
+    names = with_errors(f"best_{key}" for key in (*tuning_keys(cells), "mse"))
     refined = pd.DataFrame([_refined(cells[best.position], best) for best in bests], columns=names, dtype=float)
     parts = [part.reset_index(drop=True) for part in (table, refined, laws.loc[positions, list(OPTIMA)])]
     return pd.concat(parts, axis=1).assign(on_edge=[best.on_edge for best in bests], cell=positions)

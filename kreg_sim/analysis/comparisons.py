@@ -10,7 +10,7 @@ import pandas as pd
 from kreg_sim.analysis.best import Best
 from kreg_sim.analysis.tables import Measurements, label_frame, measure_columns
 from kreg_sim.arrays import Floats
-from kreg_sim.jackknife import margin, standard_error
+from kreg_sim.jackknife import as_columns, margin, with_errors
 from kreg_sim.study import Cell, describe, grouped
 
 _METHOD_KEYS = ("estimator", "kernel", "selector")
@@ -57,16 +57,8 @@ def method_names(cells: Sequence[Cell]) -> list[str]:
     return names
 
 
-def _paired(mse: Floats, other: Floats) -> dict[str, float]:
-    """The difference of two cells' mse and their ratio, each with its standard error."""
-    with np.errstate(all="ignore"):
-        difference, ratio = mse - other, mse / other
-        return {
-            "difference": difference[0],
-            "difference_se": float(standard_error(difference)),
-            "ratio": ratio[0],
-            "ratio_se": float(standard_error(ratio)),
-        }
+def _with_errors(**quantities: Floats) -> dict[str, float]:
+    return {name: float(value) for name, value in as_columns(quantities).items()}
 
 
 def _table(labels: list[dict[str, Any]], rows: list[dict[str, Any]], columns: Sequence[str]) -> pd.DataFrame:
@@ -86,8 +78,10 @@ def comparison_table(cells: Sequence[Cell], measurements: Measurements, bests: S
             difference = mse[i] - mse[j]
             is_clear = difference[0] + margin(difference) < 0 and difference[0] < -_ALIKE * mse[j, 0]
             row = {"method": names[i], "other": names[j], "mse": mse[i, 0], "other_mse": mse[j, 0]}
-            row |= _paired(mse[i], mse[j]) | {"variance": variance[i, 0], "other_variance": variance[j, 0]}
-            row |= {f"variance_{name}": value for name, value in _paired(variance[i], variance[j]).items()}
+            row |= {"variance": variance[i, 0], "other_variance": variance[j, 0]}
+            with np.errstate(all="ignore"):
+                row |= _with_errors(difference=difference, ratio=mse[i] / mse[j])
+                row |= _with_errors(variance_difference=variance[i] - variance[j])
             row |= {"winner": names[i] if is_clear and not untuned else None, "on_edge": bool(untuned)}
             row["note"] = f"no winner: widen the grid of {' and '.join(untuned)}" if untuned else None
             labels.append(labels_without(cells[i], (*_METHOD_KEYS, "interval", "level")))
@@ -98,7 +92,7 @@ def comparison_table(cells: Sequence[Cell], measurements: Measurements, bests: S
 def selection_table(cells: Sequence[Cell], measurements: Measurements, bests: Sequence[Best]) -> pd.DataFrame:
     """Each rule: what it chose, and what that cost against the best fixed value of the grid on the same noise."""
     mse, summary, labels, rows = measurements.of("mse"), measurements.summary, [], []
-    extra = measure_columns(cells)
+    extra = with_errors(measure_columns(cells))
     same_noise = np.where(np.isnan(measurements.paired_mse), mse, measurements.paired_mse)
     fixed = {cells[b.position].without("tuning"): b.position for b in bests if not cells[b.position].selector}
     for position, cell in enumerate(cells):
@@ -107,11 +101,12 @@ def selection_table(cells: Sequence[Cell], measurements: Measurements, bests: Se
         own = summary.iloc[position]
         row = dict(own[["chosen_low", "chosen_high", "at_limit", "mse", "mse_se"]])
         row |= {"chosen": own[cell.tuning_column], "cell": position}
-        row |= own[[name + suffix for name in extra for suffix in ("", "_se")]].to_dict()
+        row |= own[extra].to_dict()
         if (other := fixed.get(cell.without("tuning"))) is not None:
             row |= {"best_fixed": cells[other].tuning, "best_fixed_mse": mse[other, 0]}
-            paired = _paired(same_noise[position], same_noise[other])
-            row |= {name.replace("difference", "loss"): value for name, value in paired.items()}
+            of_rule, of_fixed = same_noise[position], same_noise[other]
+            with np.errstate(all="ignore"):
+                row |= _with_errors(loss=of_rule - of_fixed, ratio=of_rule / of_fixed)
         labels.append(cell.labels())
         rows.append(row)
-    return _table(labels, rows, [*_SELECTION, *(name + suffix for name in extra for suffix in ("", "_se"))])
+    return _table(labels, rows, [*_SELECTION, *extra])

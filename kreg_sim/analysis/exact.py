@@ -9,17 +9,17 @@ import pandas as pd
 from scipy.special import stdtr
 
 from kreg_sim import cores
+from kreg_sim.analysis.predictions import setting_for
 from kreg_sim.arrays import Floats
 from kreg_sim.errors import InputError
-from kreg_sim.jackknife import GROUPS, standard_error, widening
+from kreg_sim.jackknife import GROUPS, standard_error, widening, with_errors
 from kreg_sim.simulation.decomposition import QUANTITIES
 from kreg_sim.simulation.preflight import helpers_for
 from kreg_sim.study import Cell, Study, grouped
-from kreg_sim.theory.exact.quadrature import NAMES, Exact, Problem, solve
-from kreg_sim.theory.setting import Setting, setting_of
+from kreg_sim.theory.exact.quadrature import Exact, Problem, solve
 
 SHOWN = ("bias2", "variance", "mse", "variance_noise")
-COLUMNS = tuple(f"{name}_exact{suffix}" for name in SHOWN for suffix in ("", "_se"))
+COLUMNS = with_errors(f"{name}_exact" for name in SHOWN)
 FALSE_ALARMS = 1e-3  # the chance that a sound run is said not to match
 NEGLIGIBLE = 0.01  # a relative difference that raises no alarm, however sure it is
 _MOST_AT_ONCE = 64
@@ -47,10 +47,6 @@ def obstacle(cell: Cell) -> str | None:
     return None
 
 
-def setting_for(cell: Cell) -> Setting:
-    return setting_of(cell.true_function, cell.design.part, cell.unit_noise, cell.p, cell.at)
-
-
 def solved(problem: Problem) -> Exact | None:
     with suppress(InputError):  # A user's function may fail where no sample goes.
         return solve(problem)
@@ -71,8 +67,7 @@ class Request(NamedTuple):
         """Each measured quantity, (cells, places, 1 + effects), as jackknife.py has them."""
         at_n = np.searchsorted(self.problem.ns, [cells[row].n for row in self.rows])
         at_value = np.searchsorted(self.problem.values, np.array([cells[row].tuning for row in self.rows], float))
-        both = np.concatenate([found.values[None], found.values + found.effects])[..., at_n, at_value]
-        parts = dict(zip(NAMES, both.transpose(1, 3, 2, 0), strict=True))
+        parts = {name: values[:, at_n, at_value].swapaxes(0, 1) for name, values in found.items()}
         sigma2 = np.array([cells[row].sigma ** 2 for row in self.rows])[:, None, None]
         noise, floor = sigma2 * parts["noise"], sigma2 * parts["floor"]
         mse = parts["bias2"] + parts["design"] + noise
@@ -105,31 +100,21 @@ def _rectangles(cells: Sequence[Cell], rows: list[int]) -> Iterator[list[int]]:
         yield [rows[i] for i in part]
 
 
-def exact_values(study: Study) -> tuple[Floats, dict[str, Floats]]:
-    """(cells, QUANTITIES, 1 + GROUPS), NaN where there is no formula; and the columns that describe the windows."""
+def exact_values(study: Study) -> dict[str, Floats]:
+    """Each quantity, and what describes the windows: (cells, 1 + GROUPS), NaN where there is no formula."""
     cells = study.cells
     wanted = list(requests(study, [row for row, cell in enumerate(cells) if study.exact or cell.computed]))
-    estimates = np.full((len(cells), len(QUANTITIES), 1 + GROUPS), np.nan)
-    columns = {name: np.full(len(cells), np.nan) for name in ("noise_variance", "degenerate", "unit")}
+    names = (*QUANTITIES, "noise_variance", "degenerate", "unit")
+    estimates = {name: np.full((len(cells), 1 + GROUPS), np.nan) for name in names}
     for request, found in zip(wanted, in_threads(study, solved, [request.problem for request in wanted]), strict=True):
         if found is None:
             continue
         parts = request.of_cells(cells, found)
-        for position, name in enumerate(QUANTITIES):
+        for name in names:
             values = parts[name][:, 0]
-            estimates[request.rows, position] = values[:, :1]
-            estimates[request.rows, position, : values.shape[1]] = values
-        for name, column in columns.items():
-            column[request.rows] = parts[name][:, 0, 0]
-    columns["effective_points"] = 1 / columns.pop("unit")
-    return estimates, columns | {"degenerate": columns["degenerate"].clip(0, 1)}
-
-
-def exact_columns(estimates: Floats) -> dict[str, Floats]:
-    shown = [estimates[:, QUANTITIES.index(name)] for name in SHOWN]
-    return dict(
-        zip(COLUMNS, (part for values in shown for part in (values[:, 0], standard_error(values))), strict=True)
-    )
+            estimates[name][request.rows] = values[:, :1]  # The groups that it does not use have no effect.
+            estimates[name][request.rows, : values.shape[1]] = values
+    return estimates
 
 
 def differences(simulated: Floats, exact: Floats, draws: Floats) -> pd.DataFrame:
@@ -138,23 +123,21 @@ def differences(simulated: Floats, exact: Floats, draws: Floats) -> pd.DataFrame
     tables = []
     for name in ("variance_noise", "mse"):
         found, true = simulated[:, QUANTITIES.index(name)], exact[:, QUANTITIES.index(name)]
-        effects = found[:, 1:] - found[:, :1]
         with np.errstate(all="ignore"):
-            # Squared errors are skewed: a run that comes out low has too small a standard error as well.
-            error = (
-                standard_error(found)
-                * np.maximum(true[:, 0] / found[:, 0], 1)
-                / widening(np.count_nonzero(effects, axis=1))
-            )
-            # Where every fit came out alike, the next might not have.
-            error = np.hypot(error, 1.5 * np.maximum(found[:, 0], true[:, 0]) / draws)
-            z = (found[:, 0] - true[:, 0]) / np.sqrt(
-                error**2 + standard_error(true) ** 2 + (1e-9 * true[:, 0] + 1e-18) ** 2
-            )
-            # Satterthwaite's degrees of freedom, which are few if a few groups carry the error.
-            freedom = np.nan_to_num((effects**2).sum(axis=1) ** 2 / (effects**4).sum(axis=1) - 1, nan=GROUPS).clip(0.5)
-        table = {"quantity": name, "simulated": found[:, 0], "exact": true[:, 0], "z": z}
-        tables.append(
-            pd.DataFrame(table | {"chance": 2 * stdtr(freedom, -np.abs(z))}).rename_axis("cell").reset_index()
-        )
+            z, chance = _t_test(found, true, draws)
+        columns = {"cell": range(len(z)), "quantity": name, "simulated": found[:, 0], "exact": true[:, 0]}
+        tables.append(pd.DataFrame(columns | {"z": z, "chance": chance}))
     return pd.concat(tables, ignore_index=True).dropna()
+
+
+def _t_test(simulated: Floats, exact: Floats, draws: Floats) -> tuple[Floats, Floats]:
+    found, true, effects = simulated[:, 0], exact[:, 0], simulated[:, 1:] - simulated[:, :1]
+    # Squared errors are skewed: a run that comes out low has too small a standard error as well.
+    of_the_run = standard_error(simulated) * np.maximum(true / found, 1) / widening(np.count_nonzero(effects, axis=1))
+    # Where every fit came out alike, the next might not have.
+    of_an_unseen_fit = 1.5 * np.maximum(found, true) / draws
+    of_rounding = 1e-9 * true + 1e-18
+    z = (found - true) / np.sqrt(of_the_run**2 + of_an_unseen_fit**2 + standard_error(exact) ** 2 + of_rounding**2)
+    # Satterthwaite's degrees of freedom, which are few if a few groups carry the error.
+    freedom = np.nan_to_num((effects**2).sum(axis=1) ** 2 / (effects**4).sum(axis=1) - 1, nan=GROUPS).clip(0.5)
+    return z, 2 * stdtr(freedom, -np.abs(z))

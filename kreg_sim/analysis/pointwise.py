@@ -11,9 +11,8 @@ from kreg_sim.analysis import exact
 from kreg_sim.analysis.predictions import LEADING, pointwise_theory
 from kreg_sim.analysis.tables import MEASURED, ROWS_AT_ONCE, decompositions
 from kreg_sim.arrays import Floats
-from kreg_sim.jackknife import standard_error
+from kreg_sim.jackknife import as_columns
 from kreg_sim.simulation.blocks import Block, Response
-from kreg_sim.simulation.decomposition import QUANTITIES
 from kreg_sim.simulation.planning import block_of
 from kreg_sim.simulation.stores import Store
 from kreg_sim.study import Study
@@ -58,8 +57,6 @@ def _computed(study: Study) -> Iterator[Part]:
         step = max(1, ROWS_AT_ONCE // len(x))
         for first in range(0, len(request.rows), step):
             some = request._replace(rows=request.rows[first : first + step])
-            parts = some.of_cells(study.cells, found)
-            columns = {name: values[..., 0] for name, values in parts.items()}
-            columns |= {f"{name}_se": standard_error(parts[name]) for name in QUANTITIES}
+            columns = as_columns(some.of_cells(study.cells, found))
             columns["true_value"] = np.tile(truth, (len(some.rows), 1))
             yield some.rows, x, columns | {"mean_fit": truth + columns["bias"]}

@@ -31,14 +31,17 @@ _LAWS = (
 _NODES = 200
 
 
+def setting_for(cell: Cell, nodes: int | None = None) -> Setting:
+    return setting_of(cell.true_function, cell.design.part, cell.unit_noise, cell.p, cell.at, nodes)
+
+
 def theory_of(cell: Cell, nodes: int | None = None) -> Theory | None:
     """For the cell's truth, design, method and place."""
     if not cell.has_fixed_tuning or cell.estimator.is_own or cell.design.part.pooled or not cell.is_usable:
         return None
     if cell.at == "observed":  # Given the design, its bias holds what the laws count as variance.
         return None
-    setting = setting_of(cell.true_function, cell.design.part, cell.unit_noise, cell.p, cell.at, nodes)
-    return _theory(cell.method, setting)
+    return _theory(cell.method, setting_for(cell, nodes))
 
 
 @lru_cache(maxsize=128)

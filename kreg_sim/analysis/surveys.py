@@ -11,13 +11,15 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from kreg_sim.analysis.exact import obstacle, setting_for, solved
+from kreg_sim.analysis.exact import obstacle, solved
 from kreg_sim.analysis.laws import counts_points
+from kreg_sim.analysis.predictions import setting_for
 from kreg_sim.arrays import Floats
+from kreg_sim.jackknife import as_columns
 from kreg_sim.smoothing.kernel_constants import kernel_spread
 from kreg_sim.study import Cell
 from kreg_sim.theory.exact.formulas import KernelFormula
-from kreg_sim.theory.exact.quadrature import NAMES, Problem
+from kreg_sim.theory.exact.quadrature import Problem
 
 LARGEST_N = 10**18
 _SMALL_NS = (10, 30, 100, 300)
@@ -120,12 +122,7 @@ def _surveyed(cell: Cell, largest: int) -> pd.DataFrame | None:
     sigma2 = float(np.var(setting.truth.function(cell.domain.typical_points(256))))
     if (found := solved(Problem(setting, formula, ns, tuple(values), sigma2, rough=True))) is None:
         return None
-    lines, effects = (
-        dict(zip(NAMES, found.values[:, 0], strict=True)),
-        dict(zip(NAMES, found.effects[:, :, 0].swapaxes(0, 1), strict=True)),
-    )
+    lines = as_columns(found | {"square": found["bias2"] + found["design"]})
     lines["points"] = 1 / lines["unit"]
-    lines["square_se"] = np.linalg.norm(effects["bias2"] + effects["design"], axis=0)
-    lines |= {f"{name}_se": np.linalg.norm(effects[name], axis=0) for name in ("noise", "bias2")}
     grid = {"n": np.repeat(np.array(ns, float), len(values)), "value": np.tile(values, len(ns))}
     return pd.DataFrame(grid | {name: lines[name].ravel() for name in _LINES})

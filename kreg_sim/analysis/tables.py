@@ -10,7 +10,7 @@ import pandas as pd
 from kreg_sim.analysis import exact
 from kreg_sim.analysis.predictions import IN_THE_SUMMARY
 from kreg_sim.arrays import Floats
-from kreg_sim.jackknife import GROUPS, standard_error
+from kreg_sim.jackknife import GROUPS, as_columns, with_errors
 from kreg_sim.methods import TUNINGS
 from kreg_sim.simulation.blocks import Block
 from kreg_sim.simulation.decomposition import QUANTITIES, Decomposition
@@ -19,7 +19,7 @@ from kreg_sim.simulation.runner import is_precise
 from kreg_sim.simulation.stores import Store
 from kreg_sim.study import KEYS, USUAL_KEYS, Cell, Study
 
-MEASURED = (*(name + suffix for name in QUANTITIES for suffix in ("", "_se")), "noise_variance", "degenerate")
+MEASURED = (*with_errors(QUANTITIES), "noise_variance", "degenerate")
 _DIAGNOSTICS = (
     "effective_points", "largest_share", "unconverged", "chosen_low", "chosen_high", "at_limit", "failures",
     "replicates",
@@ -131,21 +131,24 @@ def _summary(study: Study, columns: dict[str, Floats]) -> pd.DataFrame:
 
 def _add_exact_values(study: Study, columns: dict[str, Floats], estimates: Floats) -> Floats:
     """They stand beside the measurements and, for a cell that is computed, in their place."""
-    found, of_windows = exact.exact_values(study)
-    columns |= exact.exact_columns(found)
-    computed = np.array([cell.computed for cell in study.cells])
-    estimates[computed] = found[computed]
-    for position, name in enumerate(QUANTITIES):
-        of_windows |= {name: found[:, position, 0], f"{name}_se": standard_error(found[:, position])}
-    for name, values in (of_windows | dict.fromkeys(("failures", "replicates", "unconverged"), 0)).items():
+    found, computed = exact.exact_values(study), np.array([cell.computed for cell in study.cells])
+    columns |= as_columns({f"{name}_exact": found[name] for name in exact.SHOWN})
+    in_their_place = as_columns({name: found[name] for name in QUANTITIES}) | {
+        "noise_variance": found["noise_variance"][:, 0],
+        "degenerate": found["degenerate"][:, 0].clip(0, 1),
+        "effective_points": 1 / found["unit"][:, 0],
+    }
+    for name, values in (in_their_place | dict.fromkeys(("failures", "replicates", "unconverged"), 0)).items():
         columns[name] = np.where(computed, values, columns[name])
-    return found
+    exact_estimates = np.stack([found[name] for name in QUANTITIES], axis=1)
+    estimates[computed] = exact_estimates[computed]
+    return exact_estimates
 
 
 def measure(study: Study, blocks: list[Block], store: Store) -> Measurements:
     """The summary's theory columns are left empty."""
     count = len(study.cells)
-    extra = [name + suffix for name in measure_columns(study.cells) for suffix in ("", "_se")]
+    extra = with_errors(measure_columns(study.cells))
     columns = {
         name: np.full(count, np.nan)
         for name in (*MEASURED, *extra, *exact.COLUMNS, *IN_THE_SUMMARY, *_DIAGNOSTICS, "chosen")

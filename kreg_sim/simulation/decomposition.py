@@ -106,9 +106,7 @@ class Decomposition:
 
     def summary(self) -> Measured:
         """The summary's measured columns, (cells,)."""
-        columns = {}
-        for name, values in self.estimates.items():
-            columns[name], columns[f"{name}_se"] = values[:, 0], jackknife.standard_error(values)
+        columns = jackknife.as_columns(self.estimates)
         # The jackknife shrinks with the mean error, but an estimate below zero is off by at least its own size.
         columns["bias2_se"] = np.maximum(columns["bias2_se"], -columns["bias2"])
         columns["noise_variance"] = self._sigma2[:, 0] * self._means["floor"][:, 0]

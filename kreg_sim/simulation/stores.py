@@ -60,12 +60,14 @@ class FolderStore:
         def under(prefix: str) -> dict[str, Floats]:
             return {name.partition(".")[2]: array for name, array in arrays.items() if name.startswith(f"{prefix}.")}
 
+        fields: dict[str, Any] = {name: arrays[name] for name in _ARRAYS}
+        fields |= {name: under(name) for name in _NAMED_ARRAYS}
         count, pointwise_count = map(int, arrays["counts"])
         return Tally(
             count=count,
             moments=Moments(pointwise_count, under("means"), under("products")),
             failures=decode_failures(arrays["failures"]),
-            **{name: arrays[name] for name in _ARRAYS} | {name: under(name) for name in _NAMED_ARRAYS},
+            **fields,
         )
 
     def __setitem__(self, block: Block, tally: Tally) -> None:

@@ -4,12 +4,11 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
-from typing import NamedTuple
 
 import numpy as np
 
 from kreg_sim.arrays import Bools, Floats
-from kreg_sim.jackknife import GROUPS, widening
+from kreg_sim.jackknife import GROUPS, standard_error, widening
 from kreg_sim.scenarios.places import Domain, Points, domain_of
 from kreg_sim.theory.exact import nodes
 from kreg_sim.theory.exact.formulas import Formula
@@ -18,15 +17,16 @@ from kreg_sim.theory.setting import Setting
 
 # As in simulation/outcomes.py; `design` is the variance from the design, and `noise` is for sigma = 1.
 NAMES = ("bias", "bias2", "design", "noise", "unit", "degenerate", "floor")
-_BIAS2, _DESIGN, _NOISE = 1, 2, 3
+_BIAS2, _NOISE = NAMES.index("bias2"), NAMES.index("noise")
 _LINE_STEP = 0.05
+_NO_ERROR = 1e-24  # what rounding leaves where a value is zero
 _FLOATS_AT_ONCE = 2**19
 _THINNEST = 1e-12  # as a share of the design's scale: below this, rounding hides the truth's changes
 
 
-class Exact(NamedTuple):
-    values: Floats  # (NAMES, places, ns, tuning's values); an average is one place
-    effects: Floats  # (at most GROUPS, the same): their squares add up to that of the error
+# Under each of NAMES, (places, ns, tuning's values, 1 + at most GROUPS), as jackknife.py has measured quantities.
+# An average is one place.
+Exact = dict[str, Floats]
 
 
 @dataclass(frozen=True)
@@ -103,23 +103,20 @@ class Problem:
         pieces = [slice(start, start + step) for start in range(0, len(points.x), step)]
         if not self.is_average:
             return np.concatenate([at_queries(points.x[some]) for some in pieces], axis=-3)
-        return sum(np.einsum("q,...qnv->...nv", points.weights[some], at_queries(points.x[some])) for some in pieces)[
-            ..., None, :, :
-        ]  # type: ignore[index]
+        sums = (np.einsum("q,...qnv->...nv", points.weights[some], at_queries(points.x[some])) for some in pieces)
+        return np.expand_dims(sum(sums), -3)
 
     def is_precise(self, found: Exact, usual: float) -> bool:
         """The mse must be near the best of each n. The rest, and bias^2, may be less so."""
-        values, effects, precision = found.values, found.effects.swapaxes(0, 1), self.precision or usual
-        mse, of_mse = (parts[_BIAS2] + parts[_DESIGN] + self.sigma2 * parts[_NOISE] for parts in (values, effects))
+        precision, square = self.precision or usual, found["bias2"] + found["design"]
+        estimates = square + self.sigma2 * found["noise"]
+        mse, error = estimates[..., 0], standard_error(estimates) - _NO_ERROR
         near_the_best = mse < 1.5 * np.nan_to_num(mse, nan=np.inf).min(axis=-1, keepdims=True)
-        error = np.linalg.norm(of_mse, axis=0) - 1e-24
         falls_short = near_the_best & (error > precision * mse)
         if not self.rough:
             falls_short |= error > 4 * precision * mse
         if not self.rough and self.setting.p < 5:  # Here it gathers in a layer, and is the less precise.
-            falls_short |= np.linalg.norm(effects[_BIAS2], axis=0) - 1e-24 > 4 * precision * (
-                values[_BIAS2] + values[_DESIGN]
-            )
+            falls_short |= standard_error(found["bias2"]) - _NO_ERROR > 4 * precision * square[..., 0]
         return self.at_each_query or not falls_short.any()
 
 
@@ -130,11 +127,16 @@ def solve(problem: Problem) -> Exact:
         return _on_a_line(problem) if problem.setting.p == 1 else _in_space(problem)
 
 
+def _exact(values: Floats, effects: Floats) -> Exact:
+    """`values` is (NAMES, ...). The squares of the `effects` (effects, NAMES, ...) add up to that of its error."""
+    return dict(zip(NAMES, np.stack([values, *(values + effects)], axis=-1), strict=True))
+
+
 def _with_allowance(problem: Problem, values: Floats, effects: Floats, allowance: Floats) -> Exact:
     """For errors that no comparison shows, the rounding of the truth among them."""
     size = np.abs(problem.setting.truth.function(problem.setting.queries[:64])).max() + 1
     allowance[_BIAS2] += 2e-15 * size * np.sqrt(np.abs(values[_BIAS2]))
-    return Exact(values, np.concatenate([effects, allowance[None]]))
+    return _exact(values, np.concatenate([effects, allowance[None]]))
 
 
 def _on_a_line(problem: Problem) -> Exact:
@@ -179,13 +181,13 @@ def _in_space(problem: Problem) -> Exact:
         groups = min(len(sets), GROUPS - 1)
         deviations = np.array([np.sum(np.array(sets[g::groups])[:, 0] - values, axis=0) for g in range(groups)])
         effects = deviations / len(sets) * math.sqrt(groups / (groups - 1)) * widening(groups)
-        # What the shells' width leaves, and the next term after the correction.
-        allowance = (p * step) ** 2 / 24 * np.abs(values) + 2 * np.abs(
-            corrections * corrections[_NOISE] / values[_NOISE]
-        )
-        found, unseen = _with_allowance(problem, values, effects, allowance), _has_unseen_layer(problem, len(sets))
-        if len(sets) >= most or (problem.is_precise(Exact(values, effects), usual) and not unseen.any()):
-            return found._replace(values=np.where(unseen, np.nan, values))
+        unseen = _has_unseen_layer(problem, len(sets))
+        if len(sets) >= most or (problem.is_precise(_exact(values, effects), usual) and not unseen.any()):
+            break
+    from_the_shells_width = (p * step) ** 2 / 24 * np.abs(values)
+    after_the_correction = 2 * np.abs(corrections * corrections[_NOISE] / values[_NOISE])
+    allowance = from_the_shells_width + after_the_correction
+    return _with_allowance(problem, np.where(unseen, np.nan, values), effects, allowance)
 
 
 def _one_set(problem: Problem, edges: Floats, scales: Floats, number: int) -> Floats:
