@@ -60,11 +60,6 @@ class _Alike:
     def averaged(self, at_queries: Floats, theory: Theory) -> Floats:
         return (at_queries @ theory.setting.weights)[self.which]
 
-    def for_each_sigma(self, formula: Any) -> Floats:
-        """formula(sigma^2) for each cell, with the cells along the last axis."""
-        distinct, which = np.unique(self.sigma2, return_inverse=True)
-        return np.transpose([formula(sigma2) for sigma2 in distinct])[..., which]
-
 
 def _alike(cells: Sequence[Cell]) -> Iterator[_Alike]:
     for rows in grouped(
@@ -126,10 +121,10 @@ def _laws(alike: _Alike) -> dict[str, Any]:
     fine, theory, values, n = alike.theory, theory_of(alike.first, _NODES), alike.values, alike.n
     assert theory is not None
     found: dict[str, Any] = {"noise_leading": alike.averaged(theory.variance(values, n), theory)}
-    found["bandwidth_theory"], found["mse_theory"] = alike.for_each_sigma(lambda s2: fine.best(s2, n))
-    found["tuning_leading"], found["mse_leading"] = alike.for_each_sigma(lambda s2: theory.best(s2, n))
+    found["bandwidth_theory"], found["mse_theory"] = fine.best(alike.sigma2, n)
+    found["tuning_leading"], found["mse_leading"] = theory.best(alike.sigma2, n)
     c1, c2 = fine.bound
-    found["bandwidth_bound"], _ = alike.for_each_sigma(lambda s2: minimiser(c1, 2, s2 * c2 / n, alike.first.p))
+    found["bandwidth_bound"], _ = minimiser(c1, 2, alike.sigma2 * c2 / n, alike.first.p)
     if (design := theory.setting.design).fixed:  # A window holds whole grid steps, and may sit lopsided on them.
         step = design.scale * n ** (-1 / alike.first.p)
         found["grid_error"] = alike.first.p * step / theory.widths(values, n).mean(axis=1)[alike.which]

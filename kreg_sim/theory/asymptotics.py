@@ -23,10 +23,9 @@ def has_constants(kernel: Kernel, degree: int, p: int) -> bool:
     return degree <= 3 and math.isfinite(kernel.reach) and not (kernel.goes_negative and (p > 1 or degree > 0))
 
 
-def minimiser(a: float, exponent: int, b: float, p: int) -> tuple[float, float]:
-    """Of a h^exponent + b / h^p: where, and the value there."""
-    if not (a > 0 and b > 0):
-        return math.nan, math.nan
+def minimiser(a: float, exponent: int, b: Floats, p: int) -> tuple[Floats, Floats]:
+    """Of a h^exponent + b / h^p, for each b: where, and the value there. NaN unless both terms are positive."""
+    b = np.where((a > 0) & (b > 0), b, np.nan)
     h = (p * b / (exponent * a)) ** (1 / (exponent + p))
     return h, a * h**exponent + b / h**p
 
@@ -83,10 +82,10 @@ class Theory:
     def _rough_law(self) -> BiasLaw | None:
         return rough_law(self.setting, self.equivalent)
 
-    def best(self, sigma2: float, n: int) -> tuple[float, float]:
+    def best(self, sigma2: Floats, n: int) -> tuple[Floats, Floats]:
         """The h that minimises A h^e + B / (n h^d), and that minimum."""
         if (law := self.bias_law) is None:
-            return math.nan, math.nan
+            return sigma2 * np.nan, sigma2 * np.nan
         b = sigma2 * float(self.variance_constants @ self.setting.weights)
         return minimiser(law.constant, law.exponent, b / n, self.dimension)
 
@@ -126,8 +125,8 @@ class NeighbourTheory(Theory):
     def _smooth_law(self) -> BiasLaw | None:
         return None if self.setting.at == "average" else super()._smooth_law()
 
-    def best(self, sigma2: float, n: int) -> tuple[float, float]:
-        return math.nan, math.nan
+    def best(self, sigma2: Floats, n: int) -> tuple[Floats, Floats]:
+        return sigma2 * np.nan, sigma2 * np.nan
 
     def limits(self, values: Floats, n: int) -> Population | None:
         setting, radii = self.setting, self.widths(values, n)[:, 0]
