@@ -59,13 +59,15 @@ def expectation_of(
         return beside_its_limit(slope, "bias2")
     if not series.is_of_optima or known("mse_limit") is None:
         return Expectation(slope)
-    tunings, errors = np.transpose([optimum(bests[row], table["mse_limit"]) for row in rows])
-    if series.quantity == "best_mse":
-        return Expectation(slope, errors, table["mse_leading"][rows])
-    return Expectation(slope, tunings, table["tuning_leading"][rows])
+    leading = table["mse_leading" if series.quantity == "best_mse" else "tuning_leading"]
+    return Expectation(slope, optima_under(table["mse_limit"], series, bests), leading[rows])
 
 
-def optimum(best: Best, errors: Floats) -> tuple[Floats, Floats]:
-    """The best tuning and error that this grid would give, if its cells had these errors."""
-    mse = errors[best.positions]
-    return refine(best.values, mse, int(np.argmin(mse)), best.is_whole)
+def optima_under(errors: Floats, series: Series, bests: dict[int, Best]) -> Floats:
+    """What a series of best errors, or of best tunings, would be if the study's cells had these errors."""
+    found = []
+    for best in (bests[row] for row in series.positions):
+        mse = errors[best.positions]
+        tuning, least = refine(best.values, mse, int(np.argmin(mse)), best.is_whole)
+        found.append(least if series.quantity == "best_mse" or np.isnan(least) else tuning)
+    return np.array(found)

@@ -10,7 +10,7 @@ import pandas as pd
 from kreg_sim.analysis import bounds, comparisons, exact, examples, notes
 from kreg_sim.analysis.best import Best, best_table, find_best
 from kreg_sim.analysis.predictions import law_table, with_theory
-from kreg_sim.analysis.rates import RateFitter
+from kreg_sim.analysis.rates import rate_table
 from kreg_sim.analysis.required_n import required_n_table
 from kreg_sim.analysis.series import with_swept_parameters_as_tunings
 from kreg_sim.analysis.surveys import Surveys
@@ -135,7 +135,7 @@ class Findings:
     @cached_property
     def rates(self) -> pd.DataFrame:
         """A row for each log-log slope, with its verdict."""
-        return self.marked(RateFitter(self.cells, self.measurements, self.bests).table(self.study, self.surveys))
+        return self.marked(rate_table(self.cells, self.study, self.measurements, self.bests, self.surveys))
 
     @cached_property
     def comparisons(self) -> pd.DataFrame:

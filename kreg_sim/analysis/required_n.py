@@ -11,7 +11,7 @@ from kreg_sim.analysis import laws, ranges
 from kreg_sim.analysis.best import Best
 from kreg_sim.analysis.comparisons import labels_without, method_names
 from kreg_sim.analysis.exact import in_threads
-from kreg_sim.analysis.rates import FLAT_IN_N
+from kreg_sim.analysis.slopes import FLAT_IN_N
 from kreg_sim.analysis.surveys import Surveys
 from kreg_sim.analysis.tables import Measurements, label_frame
 from kreg_sim.analysis.verdicts import Interval
