@@ -5,7 +5,8 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from kreg_sim.analysis.notes import cell_name, differing_keys
+from kreg_sim.analysis.comparisons import differing_keys
+from kreg_sim.analysis.notes import cell_name
 from kreg_sim.analysis.rates import populated
 from kreg_sim.study import Cell, Study, grouped
 

@@ -1,6 +1,6 @@
 """Methods side by side, each at its best tuning. They saw the same draws, so differences are paired."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from itertools import combinations
 from typing import Any
 
@@ -33,26 +33,22 @@ def labels_without(cell: Cell, keys: Sequence[str]) -> dict[str, Any]:
     return {k: v for k, v in cell.labels().items() if k.split(".")[0] not in keys and k != cell.tuning_column}
 
 
-def _method_labels(cell: Cell) -> dict[str, Any]:
-    return {key: value for key, value in labels_without(cell, ()).items() if key.split(".")[0] in _METHOD_KEYS}
+def differing_keys(cells: Iterable[Cell]) -> set[str]:
+    """The keys whose values differ between cells."""
+    seen: dict[str, set[object]] = {}
+    for cell in cells:
+        for key, value in cell.labels().items():
+            seen.setdefault(key, set()).add(value)
+    return {key for key, values in seen.items() if len(values) > 1}
 
 
 def method_names(cells: Sequence[Cell]) -> list[str]:
     """Each cell's estimator, with whatever else tells the study's methods apart."""
-    labels = [_method_labels(cell) for cell in cells]
-    seen: dict[str, set[Any]] = {}
-    for row in labels:
-        for key, value in row.items():
-            seen.setdefault(key, set()).add(value)
-    names = []
-    for row in labels:
-        telling = {key.split(".")[-1]: value for key, value in row.items() if "." in key and len(seen[key]) > 1}
-        parts = [
-            row["estimator"],
-            row.get("kernel") if len(seen.get("kernel", ())) > 1 else None,
-            describe(telling),
-            row.get("selector"),
-        ]
+    differing, names = differing_keys(cells), []
+    for cell in cells:
+        telling = {key: value for key, value in labels_without(cell, ()).items() if key in differing}
+        parameters = {k.split(".")[-1]: v for k, v in telling.items() if k.startswith(("estimator.", "kernel."))}
+        parts = cell.estimator.name, telling.get("kernel"), describe(parameters), cell.selector
         names.append(", ".join(part for part in parts if part))
     return names
 

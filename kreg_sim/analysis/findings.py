@@ -166,7 +166,8 @@ class Findings:
 
     @cached_property
     def warnings(self) -> list[str]:
-        found = notes.warnings(self.study, self.cell_table, self.best, self.measured.failures, lambda: self.required_n)
+        ignores_target = self.study.asks_required_n and self.required_n.empty
+        found = notes.warnings(self.study, self.cell_table, self.best, self.measured.failures, ignores_target)
         if not self.matches_exact:
             found.insert(0, str(self.match_statement))
         if "extension" in self.about:

@@ -1,27 +1,18 @@
 """What a reader must be told about a result, in plain words."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from kreg_sim.analysis.comparisons import differing_keys
 from kreg_sim.analysis.rates import heavy_tailed
 from kreg_sim.analysis.tails import EXPLANATIONS, UNRELIABLE
 from kreg_sim.arrays import Bools
 from kreg_sim.methods import ESTIMATORS
 from kreg_sim.methods.local import LocalRegression
 from kreg_sim.study import Cell, Study, describe
-
-
-def differing_keys(cells: Iterable[Cell]) -> set[str]:
-    """The keys whose values differ between cells."""
-    seen: dict[str, set[object]] = {}
-    for cell in cells:
-        for key, value in cell.labels().items():
-            seen.setdefault(key, set()).add(value)
-    return {key for key, values in seen.items() if len(values) > 1}
 
 
 def cell_name(cell: Cell, keys: set[str]) -> str:
@@ -67,14 +58,10 @@ def about_the_match(study: Study, differences: pd.DataFrame) -> str | None:
 
 
 def warnings(
-    study: Study,
-    summary: pd.DataFrame,
-    best: pd.DataFrame,
-    failures: pd.DataFrame,
-    required_n: Callable[[], pd.DataFrame],
+    study: Study, summary: pd.DataFrame, best: pd.DataFrame, failures: pd.DataFrame, ignores_target: bool
 ) -> list[str]:
     notes, keys = about_the_keys(study), differing_keys(study.cells)
-    if study.asks_required_n and required_n().empty:
+    if ignores_target:
         notes.append("target_mse is ignored: the n that reaches it is found from a sweep of two or more n.")
     if study.fixed_points and not all(isinstance(cell.at, tuple) for cell in study.cells):
         notes.append(

@@ -26,12 +26,12 @@ _EDGE = "best tuning on the edge of the grid"
 
 
 class _Answer(NamedTuple):
-    required_n: float
-    required_n_low: float
-    required_n_high: float
-    extrapolated: bool
-    slope: float
-    note: str | None
+    required_n: float = math.nan
+    required_n_low: float = math.nan
+    required_n_high: float = math.nan
+    extrapolated: bool = False
+    slope: float = math.nan
+    note: str | None = None
     source: str = "extrapolated"
 
 
@@ -40,28 +40,23 @@ def required_n_table(
 ) -> pd.DataFrame:
     cells, target = [cells[best.position] for best in bests], study.target_mse
 
-    def answer(group: list[int]) -> _Answer | None:
-        group = sorted((i for i in group if bests[i].mse[0] > 0), key=lambda i: cells[i].n)
-        is_wanted = len(group) >= (1 if study.asks_required_n else 2)
-        if (
-            is_wanted
-            and len(bests[group[0]].positions) > 1
-            and (exact := _on_the_exact_curve(cells[group[0]], target, surveys))
-        ):
+    def answer(method: list[int]) -> _Answer | None:
+        by_n = sorted((i for i in method if bests[i].mse[0] > 0), key=lambda i: cells[i].n)
+        if len(by_n) < (1 if study.asks_required_n else 2):
+            return None
+        is_tuned = len(bests[by_n[0]].positions) > 1
+        exact = _on_the_exact_curve(cells[by_n[0]], target, surveys) if is_tuned else None
+        if exact or len(by_n) == 1:
             return exact
-        return (
-            _answer([cells[i] for i in group], target, measurements, [bests[i] for i in group])
-            if len(group) > 1
-            else None
-        )
+        return _on_the_simulated_curve([cells[i] for i in by_n], target, measurements, [bests[i] for i in by_n])
 
     methods = list(grouped(cells, lambda cell: (cell.without("n", "tuning"), cell.selector)).values())
     # Those that share a survey are answered in one thread.
-    alike = list(grouped(methods, lambda group: cells[group[0]].without("sigma", "n", "tuning")).values())
+    alike = list(grouped(methods, lambda method: cells[method[0]].without("sigma", "n", "tuning")).values())
     found = in_threads(study, lambda some: [(methods[i][0], answer(methods[i])) for i in some], alike)
-    answers, names = sorted(pair for some in found for pair in some if pair[1]), method_names(cells)
+    answers, names = sorted((first, row) for some in found for first, row in some if row), method_names(cells)
     table = pd.DataFrame(
-        [[names[i], target, *(row or ())] for i, row in answers], columns=["method", "target_mse", *_Answer._fields]
+        [[names[i], target, *row] for i, row in answers], columns=["method", "target_mse", *_Answer._fields]
     )
     return pd.concat([label_frame([labels_without(cells[i], ["n"]) for i, _ in answers], ()), table], axis=1)
 
@@ -73,13 +68,10 @@ def _on_the_exact_curve(cell: Cell, target: float, surveys: Surveys) -> _Answer 
     for survey in surveys.of(cell):
         curve = survey.learning_curve(cell.sigma)
         if (curve.mse[:1] <= target).any():
-            return _Answer(
-                curve.ns[0], math.nan, math.nan, False, math.nan, f"reached at n = {curve.ns[0]:.0f} already", "exact"
-            )
+            return _Answer(curve.ns[0], note=f"reached at n = {curve.ns[0]:.0f} already", source="exact")
         known = np.isfinite(curve.mse).cumprod() > 0
         if not (curve.mse[known] <= target).any():
-            note = f"not reached by n = {curve.ns[-1]:.0e}"
-            answer = _Answer(math.nan, math.nan, math.nan, False, math.nan, note, "exact") if known.all() else None
+            answer = _Answer(note=f"not reached by n = {curve.ns[-1]:.0e}", source="exact") if known.all() else None
             continue
         log_n = np.log(curve.ns[known])
         log_mse = PchipInterpolator(log_n, np.log(curve.mse[known] / target))
@@ -91,7 +83,7 @@ def _on_the_exact_curve(cell: Cell, target: float, surveys: Surveys) -> _Answer 
     return answer
 
 
-def _answer(cells: list[Cell], target: float, measurements: Measurements, bests: list[Best]) -> _Answer:
+def _on_the_simulated_curve(cells: list[Cell], target: float, measurements: Measurements, bests: list[Best]) -> _Answer:
     """`bests` are one method's, in order of n."""
     n = np.array([cell.n for cell in cells])
     with np.errstate(invalid="ignore"):
@@ -124,7 +116,7 @@ def _beyond(
     slopes = Interval.around(slope[0], margin(slope))
 
     def without_interval(log_n: float, note: str) -> _Answer:
-        return _Answer(_size(log_n), math.nan, math.nan, True, slope[0], note)
+        return _Answer(_size(log_n), extrapolated=True, slope=slope[0], note=note)
 
     if slope[0] > FLAT_IN_N or slopes.high > FLAT_IN_N:
         return without_interval(math.nan, "reached at every n" if always_reached else "the error does not fall with n")
@@ -145,11 +137,11 @@ def _beyond(
         return without_interval(straight_on, f"no interval: the slope is still far from its law's {law:.2f}")
     gap = Interval.around(excess[-1, 0], margin(excess[-1]))
     slopes = slopes.joined(Interval(fastest, law))
-    log_sizes = np.log(n[-1]) + np.array(
-        [_distance(excess[-1, 0], slope[0], law), max(gap.low, 0) / -slopes.low, gap.high / -slopes.high]
-    )
+    likeliest = _distance(excess[-1, 0], slope[0], law)
+    shortest, longest = max(gap.low, 0) / -slopes.low, gap.high / -slopes.high
+    size, low, high = (_size(np.log(n[-1]) + distance) for distance in (likeliest, shortest, longest))
     note = f"allows for the slope drifting from {slope[0]:.2f} to its law's {law:.2f}"
-    return _Answer(*map(_size, log_sizes), True, slope[0], note)  # type: ignore[call-arg,arg-type]
+    return _Answer(size, low, high, True, slope[0], note)
 
 
 def _distance(excess: float, slope: float, law: float) -> float:
