@@ -38,6 +38,7 @@ LITTER = {_LOCK, f"run.json{PARTIAL}", ".DS_Store", "Thumbs.db", "desktop.ini"}
 _POINTWISE = "pointwise.parquet"
 _MEASURED = ("summary", "failures", "choices", "curves")
 _PREDICTED = ("laws", "surveys", "examples")
+_ARRAYS = ("estimates", "paired_mse", "exact")
 _ALWAYS_WRITTEN = ("summary", "rates", "best")
 _DAMAGE = (OSError, ValueError, KeyError, TypeError, IndexError, AttributeError, EOFError, BadZipFile)
 
@@ -199,9 +200,7 @@ class Folder:
         for name in (*_MEASURED, *_PREDICTED):
             self.write_table(name, getattr(measurements, name))
         with replacing(self.data / "estimates.npz") as path, path.open("wb") as file:
-            np.savez_compressed(
-                file, estimates=measurements.estimates, paired_mse=measurements.paired_mse, exact=measurements.exact
-            )
+            np.savez_compressed(file, **{name: getattr(measurements, name) for name in _ARRAYS})
         return self._write_pointwise(findings)
 
     def write_table(self, name: str, table: pd.DataFrame) -> None:
@@ -246,17 +245,15 @@ class Folder:
             return pq.ParquetFile(path, page_checksum_verification=True).read().to_pandas()
 
     def read_measurements(self, study: Study) -> Measurements:
-        tables = {name: self.read_table(name) for name in (*_MEASURED, *(() if self.is_of_format_1 else _PREDICTED))}
-        summary = tables["summary"]
-        if len(study.cells) != len(summary):
+        tables = {name: self.read_table(name) for name in _MEASURED}
+        if len(study.cells) != len(tables["summary"]):
             raise InputError(f"{self.path} is damaged: its tables and data/plan.json have different cells")
-        name = "data/left_out.npz" if self.is_of_format_1 else "data/estimates.npz"
-        with self._reading(name) as path, np.load(path, allow_pickle=False) as file:
-            if self.is_of_format_1:
+        if self.is_of_format_1:
+            with self._reading("data/left_out.npz") as path, np.load(path, allow_pickle=False) as file:
                 return migrations.measurements_from_1(tables, file["left_out"], file["paired_mse"])
-            return Measurements(
-                estimates=file["estimates"], paired_mse=file["paired_mse"], exact=file["exact"], **tables
-            )
+        tables |= {name: self.read_table(name) for name in _PREDICTED}
+        with self._reading("data/estimates.npz") as path, np.load(path, allow_pickle=False) as file:
+            return Measurements(**tables, **{name: file[name] for name in _ARRAYS})
 
     def pointwise_reader(self) -> Callable[[], Iterator[pd.DataFrame]]:
         """Reads the table's numbers in pieces, whenever it is called, for as long as the file is this one."""

@@ -1,6 +1,6 @@
 """Several results of one experiment as one."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from itertools import combinations
 from typing import Any
@@ -27,7 +27,8 @@ def merge(results: Sequence[Result], command: str) -> Result:
     about |= {key: results[0].about.get(key) for key in ("code", "versions")}  # Those that made the numbers.
     cells = [cell for result in results for cell in result.study.cells]
     starts = np.cumsum([0, *(len(result.study.cells) for result in results)])[:-1]
-    summary = pd.concat([result.measured.summary for result in results], ignore_index=True)
+    parts = [result.measured for result in results]
+    summary = pd.concat([part.summary for part in parts], ignore_index=True)
     replicates, chosen = summary["replicates"].to_numpy(), dict[Cell, int]()
     for row, cell in enumerate(cells):
         if replicates[row] > replicates[chosen.setdefault(cell.identity(), row)]:
@@ -40,10 +41,8 @@ def merge(results: Sequence[Result], command: str) -> Result:
         table = table.assign(cell=renumbered[table["cell"] + start])
         return table[table["cell"] >= 0]
 
-    def joined(name: str) -> pd.DataFrame:
-        return pd.concat(
-            [kept(getattr(r.measured, name), s) for r, s in zip(results, starts, strict=True)], ignore_index=True
-        )
+    def joined(tables: Iterable[pd.DataFrame]) -> pd.DataFrame:
+        return pd.concat(map(kept, tables, starts), ignore_index=True)
 
     def pointwise() -> Iterator[pd.DataFrame]:
         axes = [f"x{axis + 1}" for axis in range(max(cell.p for cell in cells))]
@@ -54,19 +53,18 @@ def merge(results: Sequence[Result], command: str) -> Result:
 
     summary = summary.iloc[rows].reset_index(drop=True)
     keys = key_frame([cells[row] for row in rows], np.concatenate([result.tuning_values for result in results])[rows])
+    laws = pd.concat([part.laws.reindex(part.summary.index) for part in parts])
     measurements = Measurements(
-        pd.concat([keys, summary.drop(columns=[*key_columns(summary), "precise"], errors="ignore")], axis=1),
-        np.concatenate([result.measured.estimates for result in results])[rows],
-        np.concatenate([result.measured.paired_mse for result in results])[rows],
-        joined("failures"),
-        joined("choices"),
-        joined("curves"),
-        np.concatenate([result.measured.exact for result in results])[rows],
-        pd.concat([result.measured.surveys for result in results]).drop_duplicates(["survey", "n", "value"]),
-        pd.concat([r.measured.laws.reindex(r.measured.summary.index) for r in results])
-        .iloc[rows]
-        .reset_index(drop=True),
-        pd.concat([kept(result.own_examples, start) for result, start in zip(results, starts, strict=True)]),
+        summary=pd.concat([keys, summary.drop(columns=[*key_columns(summary), "precise"], errors="ignore")], axis=1),
+        estimates=np.concatenate([part.estimates for part in parts])[rows],
+        paired_mse=np.concatenate([part.paired_mse for part in parts])[rows],
+        exact=np.concatenate([part.exact for part in parts])[rows],
+        laws=laws.iloc[rows].reset_index(drop=True),
+        failures=joined(part.failures for part in parts),
+        choices=joined(part.choices for part in parts),
+        curves=joined(part.curves for part in parts),
+        examples=joined(result.own_examples for result in results),
+        surveys=pd.concat([part.surveys for part in parts]).drop_duplicates(["survey", "n", "value"]),
     )
     studies = [result.study for result in results]
     checks = {repr(check): check for study in studies for check in study.checks}

@@ -60,11 +60,9 @@ def processes_for(study: Study, seconds: float, at_most: bool = False) -> int:
 
 def tally_bytes(block: Block) -> int:
     fits = len(block.responses) * len(block.tunings)
-    return (
-        8 * fits * (len(block.measures) * 3 * GROUPS)
-        + 8 * fits * ((14 if block.sampled else 10) * len(block.shared_points) + 5 * GROUPS)
-        + 8000
-    )
+    at_the_points = (14 if block.sampled else 10) * len(block.shared_points)
+    in_the_groups = (5 + 3 * len(block.measures)) * GROUPS
+    return 8 * fits * (at_the_points + in_the_groups) + 8000
 
 
 def _working_bytes(block: Block) -> int:
@@ -85,9 +83,8 @@ def estimate(study: Study, blocks: list[Block], in_memory: bool) -> Estimate:
         raise InputError(
             f"the study needs about {memory / 2**30:.0f} GB of memory and the limit is 8; {remedy} n, p or queries"
         )
-    disk = tallies + len(study.cells) * (
-        2000 + 70 * max((block.shared_count for block in blocks), default=study.queries)
-    )
+    points = max((block.shared_count for block in blocks), default=study.queries)
+    disk = tallies + len(study.cells) * (2000 + 70 * points)
     return Estimate(seconds, processes_for(study, seconds), memory, disk)
 
 

@@ -12,7 +12,7 @@ import traceback
 import uuid
 from collections.abc import Callable, Generator, Iterator, Sequence
 from concurrent.futures import BrokenExecutor, CancelledError
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from functools import lru_cache, partial
 from typing import Any
 
@@ -41,7 +41,7 @@ package_digest()  # Now, while the files are still those that were imported.
 
 @contextmanager
 def workers_for(cluster: str | None, forked: bool = False) -> Iterator["Workers"]:
-    with _connected(cluster) as client:
+    with nullcontext() if cluster is None else _connected(cluster) as client:
         workers = Workers(client, forked)
         try:
             yield workers
@@ -149,11 +149,8 @@ def _cause_of_loss(error: BaseException) -> str:
 
 
 @contextmanager
-def _connected(address: str | None) -> Iterator[Any]:
-    """A client of the scheduler at this address, if there is one, once it has a worker that can serve."""
-    if address is None:
-        yield None
-        return
+def _connected(address: str) -> Iterator[Any]:
+    """A client of the scheduler at this address, once it has a worker that can serve."""
     try:
         from distributed import Client
     except ImportError:
