@@ -28,7 +28,8 @@ _BOUNDS = _Bound("bias2", "bias²", "bias² ≤ C1 h²"), _Bound("variance", "th
 
 def bound_statements(study: Study, summary: pd.DataFrame) -> list[str]:
     """One for each bound, truth, p and place; failures first, and the worst of each bound before the rest."""
-    named = {key for key in differing_keys(study.cells) if key.split(".")[0] in _SETTING} | {"truth", "at"}
+    differing = differing_keys(map(Cell.labels, study.cells))
+    named = {key for key in differing if key.split(".")[0] in _SETTING} | {"truth", "at"}
     settings = grouped(study.cells, lambda cell: cell_name(cell, named))
     failed, held = [], []
     for bound in _BOUNDS:
@@ -58,7 +59,7 @@ def _times(ratio: float) -> str:
 
 def _failure(bound: _Bound, rows: pd.DataFrame, cells: tuple[Cell, ...]) -> str:
     """It may fail at both ends of the grid, for different reasons."""
-    failing, other_keys = rows[rows["fails"]], differing_keys(cells[i] for i in rows.index) - {"bandwidth"}
+    failing, other_keys = rows[rows["fails"]], differing_keys(cells[i].labels() for i in rows.index) - {"bandwidth"}
     sentences = [f"fails in {len(failing)} of {len(rows)} cells"]
     for cause, alike in failing.groupby(failing.apply(lambda row: _cause(bound, row), axis=1), sort=False):
         position = alike["ratio"].idxmax()

@@ -33,20 +33,21 @@ def labels_without(cell: Cell, keys: Sequence[str]) -> dict[str, Any]:
     return {k: v for k, v in cell.labels().items() if k.split(".")[0] not in keys and k != cell.tuning_column}
 
 
-def differing_keys(cells: Iterable[Cell]) -> set[str]:
-    """The keys whose values differ between cells."""
+def differing_keys(labels: Iterable[dict[str, Any]]) -> set[str]:
+    """The keys whose values differ between these cells' labels."""
     seen: dict[str, set[object]] = {}
-    for cell in cells:
-        for key, value in cell.labels().items():
+    for row in labels:
+        for key, value in row.items():
             seen.setdefault(key, set()).add(value)
     return {key for key, values in seen.items() if len(values) > 1}
 
 
 def method_names(cells: Sequence[Cell]) -> list[str]:
     """Each cell's estimator, with whatever else tells the study's methods apart."""
-    differing, names = differing_keys(cells), []
-    for cell in cells:
-        telling = {key: value for key, value in labels_without(cell, ()).items() if key in differing}
+    labels = [labels_without(cell, ()) for cell in cells]
+    differing, names = differing_keys(labels), []
+    for cell, row in zip(cells, labels, strict=True):
+        telling = {key: value for key, value in row.items() if key in differing}
         parameters = {k.split(".")[-1]: v for k, v in telling.items() if k.startswith(("estimator.", "kernel."))}
         parts = cell.estimator.name, telling.get("kernel"), describe(parameters), cell.selector
         names.append(", ".join(part for part in parts if part))

@@ -48,10 +48,10 @@ def about_the_match(study: Study, differences: pd.DataFrame) -> str | None:
     if wrong.empty:
         which = f"all {cells:,} cells that have" if cells > 1 else "the one cell that has"
         return f"The simulation matches the exact values in {which} them."
-    worst = wrong.loc[wrong["chance"].idxmin()]
+    worst, keys = wrong.loc[wrong["chance"].idxmin()], differing_keys(map(Cell.labels, study.cells))
     return (
         f"MISMATCH: the simulation does not match the exact values in {wrong['cell'].nunique():,} of {cells:,} cells. "
-        f"At {cell_name(study.cells[worst['cell']], differing_keys(study.cells))}, {worst['quantity']} is "
+        f"At {cell_name(study.cells[worst['cell']], keys)}, {worst['quantity']} is "
         f"{worst['simulated']:.4g} against {worst['exact']:.4g}, which is {abs(worst['z']):.0f} standard errors. "
         "Either the replicates missed rare samples, which more of them would show, or one of the two is at fault."
     )
@@ -60,7 +60,7 @@ def about_the_match(study: Study, differences: pd.DataFrame) -> str | None:
 def warnings(
     study: Study, summary: pd.DataFrame, best: pd.DataFrame, failures: pd.DataFrame, ignores_target: bool
 ) -> list[str]:
-    notes, keys = about_the_keys(study), differing_keys(study.cells)
+    notes, keys = about_the_keys(study), differing_keys(map(Cell.labels, study.cells))
     if ignores_target:
         notes.append("target_mse is ignored: the n that reaches it is found from a sweep of two or more n.")
     if study.fixed_points and not all(isinstance(cell.at, tuple) for cell in study.cells):
