@@ -8,7 +8,7 @@ from scipy.special import pdtr
 
 from kreg_sim.errors import InputError
 from kreg_sim.scenarios.noises import Noise
-from kreg_sim.scenarios.places import Domain, Place, Points, domain_of, point_of, quadrature
+from kreg_sim.scenarios.places import Domain, Place, domain_of, quadrature
 from kreg_sim.simulation.planning import draws_noise
 from kreg_sim.smoothing.kernel_constants import ball_volume
 from kreg_sim.smoothing.monomials import term_count
@@ -37,6 +37,7 @@ EXPLANATIONS = {
 UNRELIABLE = (SPARSE, FEW)
 # A run fits some 100,000 windows, so it meets none that is rarer than this.
 _RARE = 1e-6
+_NODES = 256
 _NOISE_DRAWS, _NOISE_ROWS, _NOISE_TAIL = 200_000, 500, 400
 
 
@@ -74,7 +75,7 @@ def _from_the_design(cell: Cell, bandwidth: float) -> str | None:
 @lru_cache(maxsize=4096)
 def _chance_of_at_most(count: int, domain: Domain, at: Place, n: int, radius: float) -> float:
     """That a window holds no more points than this. The part of it on the support is taken axis by axis."""
-    x, weights, _ = Points(point_of(at, domain.p), np.ones(1)) if isinstance(at, tuple) else _nodes(domain)
+    x, weights, _ = quadrature(domain, at, _NODES)
     (low, high), margin = domain.design.support, 1e-9 * domain.design.scale
     lengths = np.maximum(np.minimum(x + radius, high) - np.maximum(x - radius, low), 0)
     with np.errstate(all="ignore"):
@@ -84,11 +85,6 @@ def _chance_of_at_most(count: int, domain: Domain, at: Place, n: int, radius: fl
     share = np.maximum(ball_volume(domain.p) / 2**domain.p, np.minimum(radius / farthest, 1) ** (2 * domain.p))
     mass = np.where(radius >= farthest, 1, np.minimum(share * lengths.prod(axis=1) * density, 1))
     return float(weights @ pdtr(count, n * mass))
-
-
-@lru_cache(maxsize=16)
-def _nodes(domain: Domain) -> Points:
-    return quadrature(domain, 256)
 
 
 def _is_heavy_tailed(cell: Cell) -> bool:

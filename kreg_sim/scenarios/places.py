@@ -252,8 +252,11 @@ def _edges(count: int, interior: bool, roughness: Floats | None) -> Floats:
     return np.interp(np.linspace(0, cumulative[-1], count + 1), cumulative, np.linspace(0, 1, _FINE + 1))
 
 
-def quadrature(domain: Domain, count: int, truth: Function | None = None) -> Points:
-    """Fixed points for averaging a formula over a design that is not pooled."""
+@lru_cache(maxsize=16)
+def quadrature(domain: Domain, at: Place, count: int, truth: Function | None = None) -> Points:
+    """Fixed points for a formula: the one point, or those that average it over a design that is not pooled."""
+    if isinstance(at, tuple):
+        return Points(point_of(at, domain.p), np.ones(1))
     if domain.p > 1:
         return Points(domain.typical_points(count), np.full(count, 1 / count))
     edges = region_of(domain, count, truth).edges

@@ -74,12 +74,11 @@ class Theory:
         of_higher_order = self.degree > 1 or kernel_constants(self.kernel, 1).second_moment < 1e-6
         if of_higher_order or np.isnan(self.setting.density).any():
             return None
-        return self._smooth_law() if self.setting.is_smooth else self._rough_law()
+        return self._leading_bias()
 
-    def _smooth_law(self) -> BiasLaw | None:
-        return smooth_law(self.setting, self.kernel, self.degree, self.equivalent)
-
-    def _rough_law(self) -> BiasLaw | None:
+    def _leading_bias(self) -> BiasLaw | None:
+        if self.setting.is_smooth:
+            return smooth_law(self.setting, self.kernel, self.degree, self.equivalent)
         return rough_law(self.setting, self.equivalent)
 
     def best(self, sigma2: Floats, n: int) -> tuple[Floats, Floats]:
@@ -122,8 +121,8 @@ class NeighbourTheory(Theory):
     def variance(self, values: Floats, n: int) -> Floats:
         return self.setting.noise.variance(self.setting.queries) / values[:, None]
 
-    def _smooth_law(self) -> BiasLaw | None:
-        return None if self.setting.at == "average" else super()._smooth_law()
+    def _leading_bias(self) -> BiasLaw | None:
+        return None if self.setting.is_smooth and self.setting.at == "average" else super()._leading_bias()
 
     def best(self, sigma2: Floats, n: int) -> tuple[Floats, Floats]:
         return sigma2 * np.nan, sigma2 * np.nan
@@ -159,18 +158,16 @@ class AdditiveTheory(Theory):
         constant = setting.p * self.equivalent.roughness * setting.design.scale
         return np.where(applies & np.isfinite(setting.density), constant, np.nan)
 
-    def _smooth_law(self) -> BiasLaw | None:
+    def _leading_bias(self) -> BiasLaw | None:
         setting = self.setting
-        if not (setting.truth.additive and self.degree == 1 and setting.design.flat) or setting.inward.any():
+        applies = setting.is_smooth and setting.truth.additive and self.degree == 1 and setting.design.flat
+        if not applies or setting.inward.any():
             return None
         diagonal = np.repeat(setting.design.typical_points(200, 1), setting.p, axis=1)
         # Centring each component removes its mean bias.
         typical = setting.differentiate(setting.truth.function, diagonal).curvature.mean(axis=0)
         curvature = (setting.derivatives.curvature - typical).sum(axis=1)
         return power_law(setting, 2, curvature * self.equivalent.second.item() / 2)
-
-    def _rough_law(self) -> BiasLaw | None:
-        return None
 
     def limits(self, values: Floats, n: int) -> Population | None:
         return None

@@ -10,7 +10,7 @@ import numpy as np
 from kreg_sim.arrays import Floats
 from kreg_sim.scenarios.designs import Design
 from kreg_sim.scenarios.noises import Noise
-from kreg_sim.scenarios.places import Place, Points, domain_of, point_of, quadrature
+from kreg_sim.scenarios.places import Place, domain_of, point_of, quadrature
 from kreg_sim.scenarios.smoothness import examined, lipschitz_constant
 from kreg_sim.scenarios.truths import CENTRE, Function, Truth
 
@@ -110,11 +110,8 @@ class Setting:
 def setting_of(truth: Truth, design: Design, noise: Noise, p: int, at: Place, nodes: int | None = None) -> Setting:
     """An average is taken over this many nodes, or by default over enough for three digits."""
     truth = _with_smoothness(truth, design, p, at)
-    if isinstance(at, tuple):
-        points = Points(point_of(at, p), np.ones(1))
-    else:
-        nodes = nodes or (_NODES_ON_A_LINE if p == 1 else _NODES_IN_SPACE)
-        points = quadrature(domain_of(design, 1, p, at), nodes, truth.function if truth.smoothness == "jump" else None)
+    nodes = nodes or (_NODES_ON_A_LINE if p == 1 else _NODES_IN_SPACE)
+    points = quadrature(domain_of(design, 1, p, at), at, nodes, truth.function if truth.smoothness == "jump" else None)
     return Setting(truth, design, noise, at, points.x, points.weights)
 
 
