@@ -77,26 +77,26 @@ class Request(NamedTuple):
 
 def requests(study: Study, rows: Sequence[int]) -> Iterator[Request]:
     cells = study.cells
-    for alike in grouped(
-        rows, lambda row: cells[row].without("sigma", "n", "tuning") if cells[row].has_fixed_tuning else None
-    ).values():
-        some = [rows[i] for i in alike]
+    tuned = [row for row in rows if cells[row].has_fixed_tuning]
+    for alike in grouped(tuned, lambda row: cells[row].without("sigma", "n", "tuning")).values():
+        some = [tuned[i] for i in alike]
         if not (first := cells[some[0]]).is_usable or obstacle(first):
             continue
+        formula, is_an_average_in_space = first.method.formula(), first.p > 1 and not isinstance(first.at, tuple)
+        assert formula is not None
         for part in _rectangles(cells, some):
             ns, values = (tuple(sorted({getattr(cells[row], key) for row in part})) for key in ("n", "tuning"))
             sigma2 = min(cells[row].sigma for row in part) ** 2
+            # Values that only stand beside a simulation need less precision than those in its place.
             computed = any(cells[row].computed for row in part)
-            wanted = (study.precision, False) if computed else (None, first.p > 1 and not isinstance(first.at, tuple))
-            yield Request(part, Problem(setting_for(first), first.method.formula(), ns, values, sigma2, *wanted))  # type: ignore[arg-type]
+            precision, rough = study.precision if computed else None, is_an_average_in_space and not computed
+            yield Request(part, Problem(setting_for(first), formula, ns, values, sigma2, precision, rough))
 
 
 def _rectangles(cells: Sequence[Cell], rows: list[int]) -> Iterator[list[int]]:
     """A quadrature takes every pairing of its ns and values, so long lists of either are cut up."""
     ranks = [np.unique([getattr(cells[row], key) for row in rows], return_inverse=True)[1] for key in ("n", "tuning")]
-    for part in grouped(
-        zip(*ranks, strict=True), lambda pair: (pair[0] // _MOST_AT_ONCE, pair[1] // _MOST_AT_ONCE)
-    ).values():
+    for part in grouped(np.transpose(ranks) // _MOST_AT_ONCE, tuple).values():
         yield [rows[i] for i in part]
 
 

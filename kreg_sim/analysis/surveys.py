@@ -62,8 +62,12 @@ class Survey:
             return self.values[least], mse[least], error, line["points"][least]
         x = np.log(self.values[near] / self.values[least])
         fine = np.linspace(x[near.index(least) - 1], x[near.index(least) + 1], 401)
-        parts = [np.exp(np.polyval(np.polyfit(x, np.log(part[near]), len(x) - 1), fine)) for part in (square, noise)]
-        curve = parts[0] + sigma2 * parts[1]
+
+        def interpolated(part: Floats) -> Floats:
+            through_its_logarithms = np.polyfit(x, np.log(part[near]), len(x) - 1)
+            return np.exp(np.polyval(through_its_logarithms, fine))
+
+        curve = interpolated(square) + sigma2 * interpolated(noise)
         return self.values[least] * math.exp(fine[curve.argmin()]), curve.min(), error, line["points"][least]
 
 

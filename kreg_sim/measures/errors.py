@@ -43,15 +43,20 @@ class OracleRatio(Measure):
 
     def of(self, fit: Fit) -> tuple[float, ...]:
         error = float(fit.weights @ (fit.prediction - fit.truth) ** 2)
-        best, least = float(fit.tuning or 0), np.inf
-        for factors in (_WIDE, _WIDE, _NEAR):
-            if factors is _WIDE and least < np.inf and _WIDE[0] < best / float(fit.tuning or 1) < _WIDE[-1]:
-                continue  # The second wide search is for a best value at an end of the first.
-            values = _possible(fit, max(best, 1e-300) * factors)
-            found = fit.estimator.smooth(Samples.single(fit.x, fit.y), fit.points, values)
-            errors = (found.fit[0, 0] - fit.truth) ** 2 @ fit.weights
-            best, least = values[int(np.argmin(errors))], min(least, float(errors.min()))
+        best, least = _search(fit, float(fit.tuning or 0), _WIDE, np.inf)
+        is_bracketed = least < np.inf and _WIDE[0] < best / float(fit.tuning or 1) < _WIDE[-1]
+        if not is_bracketed:
+            best, least = _search(fit, best, _WIDE, least)
+        _, least = _search(fit, best, _NEAR, least)
         return (error / min(least, error) if error else 1.0,)
+
+
+def _search(fit: Fit, centre: float, factors: Floats, least: float) -> tuple[float, float]:
+    """The best of these multiples of a tuning, and the least error so far."""
+    values = _possible(fit, max(centre, 1e-300) * factors)
+    found = fit.estimator.smooth(Samples.single(fit.x, fit.y), fit.points, values)
+    errors = (found.fit[0, 0] - fit.truth) ** 2 @ fit.weights
+    return values[int(np.argmin(errors))], min(least, float(errors.min()))
 
 
 def _possible(fit: Fit, values: Floats) -> list[float]:

@@ -217,14 +217,12 @@ class Mixture(Design):
         require(0 < self.weight < 1, "weight", "between 0 and 1", self.weight)
 
     def draw(self, rng: Generator, n: int, p: int) -> Floats:
-        return np.where(rng.random((n, p)) < self.weight, -self.centre, self.centre) + self.sd * rng.standard_normal(
-            (n, p)
-        )
+        centres = np.where(rng.random((n, p)) < self.weight, -self.centre, self.centre)
+        return centres + self.sd * rng.standard_normal((n, p))
 
     def _mixed(self, function: Callable[[Floats], Floats], x: Floats) -> Floats:
-        return self.weight * function((x + self.centre) / self.sd) + (1 - self.weight) * function(
-            (x - self.centre) / self.sd
-        )
+        left, right = function((x + self.centre) / self.sd), function((x - self.centre) / self.sd)
+        return self.weight * left + (1 - self.weight) * right
 
     @cached_property
     def _quantiles(self) -> tuple[Floats, Floats]:

@@ -112,10 +112,10 @@ def is_distribution(value: Any) -> bool:
 def own_design(name: str, source: Any, arguments: dict[str, Any]) -> Design:
     if isinstance(source, Table):
         require(set(arguments) <= {"rescale"}, f"a parameter of design {name}", "rescale", ", ".join(arguments))
-        rows, rescale = source.rows, str(arguments.get("rescale")).lower() in ("true", "yes", "1")
-        return Table(
-            (rows - rows.min(axis=0)) / np.where(np.ptp(rows, axis=0) > 0, np.ptp(rows, axis=0), 1) if rescale else rows
-        )
+        if str(arguments.get("rescale")).lower() not in ("true", "yes", "1"):
+            return Table(source.rows)
+        spans = np.ptp(source.rows, axis=0)
+        return Table((source.rows - source.rows.min(axis=0)) / np.where(spans > 0, spans, 1))
     if is_distribution(source):
         return _of_a_distribution(name, source, arguments)
     if not is_a(source, Design):

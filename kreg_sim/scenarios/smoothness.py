@@ -53,10 +53,8 @@ def lipschitz_constant(truth: Truth, design: Design, p: int) -> float:
 
 
 def _at_a_point(function: Function, design: Design, point: Floats) -> Smoothness:
-    power, (low, high) = (
-        _power(function, np.repeat(point, _DIRECTIONS_AT_A_POINT, axis=0), design.scale),
-        design.support,
-    )
+    low, high = design.support
+    power = _power(function, np.repeat(point, _DIRECTIONS_AT_A_POINT, axis=0), design.scale)
     if abs(power - 4) < 0.1:
         return "smooth"
     return "kink" if abs(power - 2) < 0.1 and ((point > low) & (point < high)).all() else "unknown"

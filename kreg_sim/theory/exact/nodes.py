@@ -54,9 +54,7 @@ def points_in_space(domain: Domain, truth: Function, count: int, tail: float, rn
     marks = (1 - share) * ends + share * nearness / (2 * nearness[-1])
     u = shifted_sobol(count, domain.p, rng)
     folded = np.minimum(u, 1 - u)
-    moved, stretch = (
-        np.interp(folded, marks, ends),
-        (np.diff(ends) / np.diff(marks))[np.searchsorted(marks, folded) - 1],
-    )
+    moved = np.interp(folded, marks, ends)
+    stretch = (np.diff(ends) / np.diff(marks))[np.searchsorted(marks, folded) - 1]
     weights = stretch.prod(axis=1)
     return Points(domain.from_uniform(np.where(u < 0.5, moved, 1 - moved), rng), weights / weights.sum())

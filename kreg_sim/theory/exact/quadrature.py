@@ -58,19 +58,15 @@ class Problem:
     def _spacing(self) -> float:
         """The side of a cube that would hold all the design, at its greatest density."""
         design, p = self.setting.design, self.setting.p
-        densest = np.nanmax(
-            design.density(np.concatenate([design.typical_points(64, p), self.setting.queries[:1]])).clip(0, 1e100)
-        )
+        points = np.concatenate([design.typical_points(64, p), self.setting.queries[:1]])
+        densest = np.nanmax(design.density(points).clip(0, 1e100))
         return float(max(densest ** (-1 / p), 1e-3 * design.scale))
 
     def width(self, value: float, n: float, rarity: float = 1.0) -> float:
         """Of a window along an axis, or of one that is this rare for holding its points so near."""
         least, share = self.formula.narrowest(value, n, self.setting.p)
-        return max(
-            least,
-            0.24 * self._spacing * (rarity * share) ** (1 / self.setting.p),
-            _THINNEST * self.setting.design.scale,
-        )
+        holding_its_share = 0.24 * self._spacing * (rarity * share) ** (1 / self.setting.p)
+        return max(least, holding_its_share, _THINNEST * self.setting.design.scale)
 
     @property
     def finest(self) -> float:

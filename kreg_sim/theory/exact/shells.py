@@ -58,9 +58,8 @@ def _mended(mass: Floats, design: Design, ends: Floats) -> Floats:
     """Where a piece holds much of a tail, its middle says little of its density, and the quantiles say more."""
     below = np.interp(ends, *_distribution(design))
     between = np.abs(np.diff(below))
-    return np.where(
-        between > 0.05 * np.minimum(below, 1 - below)[:, 1:] + 1e3 * _TAIL, between, np.nan_to_num(mass, posinf=0)
-    )
+    tail = np.minimum(below, 1 - below)[:, 1:]
+    return np.where(between > 0.05 * tail + 1e3 * _TAIL, between, np.nan_to_num(mass, posinf=0))
 
 
 @lru_cache(maxsize=8)
