@@ -14,7 +14,7 @@ from kreg_sim.analysis.comparisons import labels_without
 from kreg_sim.analysis.exact import in_threads
 from kreg_sim.analysis.expectation import expectation_of, optima_under
 from kreg_sim.analysis.series import Series, all_series, routine_slopes, splits_its_variance
-from kreg_sim.analysis.slopes import Curve, slope_of
+from kreg_sim.analysis.slopes import FACTS, Curve, slope_of
 from kreg_sim.analysis.surveys import Surveys
 from kreg_sim.analysis.tables import Measurements, label_frame
 from kreg_sim.analysis.verdicts import Claim, Slope, verdict
@@ -94,7 +94,7 @@ def _labels(series: Series, first: Cell) -> dict[str, Any]:
 
 
 def _facts(measurements: Measurements) -> dict[str, Any]:
-    """As a `Curve` has them, for every cell."""
+    """For every cell: the columns of `law_table`, and the others that a `Curve` needs."""
     summary = measurements.summary
     table = measurements.laws.assign(
         replicates=summary["replicates"],
@@ -119,8 +119,9 @@ def _curve(
     else:
         y, least_mse, at_an_end = measurements.of(quantity)[rows], None, np.zeros(len(rows), bool)
         exact = measurements.exact[rows, QUANTITIES.index(quantity), 0]
-    its_facts, expectation = {name: facts[name][rows] for name in facts}, expectation_of(series, cells, facts, bests)
-    its_cells = [cells[row] for row in rows]
+    expectation, its_cells = expectation_of(series, cells, facts, bests), [cells[row] for row in rows]
+    positions = np.array(rows)
+    its_facts = {name: facts[name][positions] for name in FACTS}
     return Curve(quantity, against, its_cells, x, y, exact, its_facts, expectation, least_mse, at_an_end)
 
 

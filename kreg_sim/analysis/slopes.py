@@ -13,6 +13,8 @@ from kreg_sim.arrays import Bools, Floats, Ints
 from kreg_sim.jackknife import GROUPS, margin, standard_error
 from kreg_sim.study import Cell
 
+# Of each cell: whether its windows are full and its tails heavy, two columns of the summary, and two of `law_table`.
+FACTS = ("populated", "heavy", "replicates", "effective_points", "grid_error", "grid_bias")
 MIN_ERRORS_FROM_ZERO = 3
 # Curves flatter than these are on a plateau: half the least slope in h that any law gives; and one in n.
 _FLAT_IN_H = {"bias2": 0.5, "variance_noise": -0.5}
@@ -37,8 +39,7 @@ class Curve:
     x: Floats
     y: Floats  # (points, 1 + groups)
     exact: Floats  # y by the formulas for a finite n, or NaN
-    # Columns of `law_table` and of the summary; and whether a cell is `populated`, and whether its tails are `heavy`.
-    facts: dict[str, Any]
+    facts: dict[str, Any]  # under the names of FACTS
     expectation: Expectation
     least_mse: Floats | None  # for a best_ quantity
     at_an_end: Bools  # of its grid, for a best_ quantity
