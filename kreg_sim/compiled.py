@@ -194,6 +194,18 @@ def magnitude(typing: Any, value: Any) -> Any:
     return _LANES(_LANES), build
 
 
+@intrinsic
+def as_exponent(typing: Any, value: Any) -> Any:
+    """The floats whose exponents are the lowest bits of these."""
+
+    def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        whole = ir.VectorType(ir.IntType(64), LANES)
+        shifted = builder.shl(builder.bitcast(arguments[0], whole), ir.Constant(whole, [52] * LANES))
+        return builder.bitcast(shifted, _VECTOR)
+
+    return _LANES(_LANES), build
+
+
 def _define(operation: Callable[..., Any], instruction: str) -> None:
     @type_callable(operation)
     def infer(context: Any) -> Any:

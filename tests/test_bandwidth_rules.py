@@ -3,10 +3,11 @@ import pytest
 from brute_force import smoother_weights
 
 from kreg_sim.errors import InputError
+from kreg_sim.methods.local import LocalRegression
 from kreg_sim.smoothing.kernels import KERNELS
 from kreg_sim.smoothing.local_polynomial import LocalPolynomial
 from kreg_sim.smoothing.neighbours import Neighbours
-from kreg_sim.smoothing.rules import RULES
+from kreg_sim.smoothing.rules import RULES, per_column
 from kreg_sim.smoothing.rules.criteria import choose_bandwidth, choose_k, scores, with_its_own_score
 
 NW = LocalPolynomial(KERNELS["gaussian"])
@@ -112,3 +113,32 @@ def test_a_short_search_ends_at_the_criterions_minimum(n, p, rule):
     smoother = LocalPolynomial(KERNELS["gaussian"])
     h = choose_bandwidth(rule, smoother, x, y).value
     assert scores(rule, smoother, x, y - y.mean(), h * np.array([0.5, 0.997, 1, 1.003, 2])).argmin() == 2
+
+
+@pytest.mark.parametrize("rule", ["cv", "gcv", "aicc", "5-fold"])
+@pytest.mark.parametrize(("p", "degree", "kernel"), [(1, 0, "gaussian"), (1, 1, "gaussian"), (3, 0, "logistic")])
+def test_sets_searched_together_get_what_each_would_alone(rule, p, degree, kernel):
+    rng = np.random.default_rng(3)
+    x, queries = rng.normal(size=(12, 30, p)) * rng.uniform(0.3, 3, (12, 1, 1)) + 1e4, rng.normal(size=(9, p)) + 1e4
+    y = np.sin(2 * x).sum(axis=2) * rng.integers(0, 2, (12, 1)) + rng.normal(0, 0.3, (12, 30))
+    x[4, 1] = x[4, 0]
+    method = LocalRegression(degree, kernel=KERNELS[kernel])
+    together = method.fit_together(x, y, queries, rule)
+    assert sorted(together) == [index for index in range(12) if index != 4]
+    for index, found in together.items():
+        alone = method.fit(x[index], y[index], queries, rule, rng)
+        assert (found.choice.value, found.choice.limit) == (pytest.approx(alone.choice.value), alone.choice.limit)
+        assert found.choice.scores == pytest.approx(alone.choice.scores, rel=1e-6)
+        assert found.values == pytest.approx(alone.values, rel=1e-6, abs=1e-8)
+
+
+@pytest.mark.parametrize("rule", ["cv", "gcv", "aicc"])
+def test_in_large_data_the_widest_windows_are_scored_as_least_squares(rule):
+    rng = np.random.default_rng(4)
+    x, mass = rng.random((2100, 2)), rng.uniform(0.5, 1.5, 2100)
+    y = x @ [1.0, -2.0] + rng.normal(size=2100)
+    plane, widest = LocalPolynomial(KERNELS["gaussian"], 1), np.full(2, 30.0)
+    by_the_kernel = scores(rule, plane, x / widest, y, np.ones(1), mass)
+    assert per_column._Criterion(rule, plane, x, y, mass).around(widest).choice.scores[0] == pytest.approx(
+        by_the_kernel[0], rel=1e-6
+    )

@@ -75,6 +75,11 @@ class Block:
         return self.estimator.part.linear and not isinstance(self.tunings[0], str)
 
     @property
+    def shares_a_search(self) -> bool:
+        """Whether a rule chooses the tuning, for several replicates at once."""
+        return isinstance(rule := self.tunings[0], str) and self.method.shares_a_search(rule, self.n)
+
+    @property
     def fixed(self) -> bool:
         """Whether every replicate has the same fit, so that only the points of an average vary."""
         return not self.sampled and self.design.part.fixed
@@ -176,7 +181,8 @@ class Block:
     @cached_property
     def batch_size(self) -> int:
         """How many replicates are fitted in one call, at most."""
-        if not (self.linear and self.method.batched) or any(o and o.is_own for o in (self.kernel, *self.measures)):
+        gains = (self.linear and self.method.batched) or self.shares_a_search
+        if not gains or any(option and option.is_own for option in (self.kernel, *self.measures)):
             return 1
         floats = (len(self.responses) + 5) * (len(self.tunings) * self.points + self.n) + 2 * self.n * self.p
         return max(1, min(256, _FLOATS_IN_A_BATCH // floats, int(_TASK_SECONDS / self.seconds)))

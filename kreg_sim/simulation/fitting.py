@@ -9,6 +9,7 @@ import numpy as np
 from kreg_sim.arrays import Bools, Floats
 from kreg_sim.errors import InputError, one_line
 from kreg_sim.measures.base import Fits
+from kreg_sim.methods.base import Prediction
 from kreg_sim.scenarios.places import Points
 from kreg_sim.scenarios.truths import Truth
 from kreg_sim.simulation.blocks import Block
@@ -101,7 +102,7 @@ class Fitter:
         elif self.block.linear:
             fit = partial(self._sampled, x, truths, noise, points)
         else:
-            fit = partial(self._predicted, replicates[0], x[0], truths[0, 0] + self.sigmas[0] * noise[0, 0], points)
+            return self._predicted(replicates, x, truths[:, 0] + self.sigmas[0] * noise[:, 0], points)
         if (fitted := self.attempt(fit, replicates)) is not None:
             return fitted
         zeros = np.zeros((len(self.sigmas), len(replicates), len(self.block.tunings), len(points)))
@@ -191,15 +192,26 @@ class Fitter:
         fits = of_truths[self.truth_rows] + self.sigmas[:, None, None, None] * self._by_response(of_noise)
         return Smoothed(fits, self._by_response(of_noise**2), found.degenerate, unconverged=found.unconverged)
 
-    def _predicted(self, replicate: int, x: Floats, y: Floats, points: Floats) -> Smoothed:
-        """One replicate of one cell, by a rule or an estimator that is not linear."""
-        rng = self.block.streams.generator(replicate, ESTIMATOR)
-        prediction = self.method.fit(x, y, points, self.block.tunings[0], rng)
-        if prediction.choice:
-            self.choices[replicate] = prediction.choice
-        fit = prediction.values.reshape(1, 1, 1, -1)
-        degenerate = np.broadcast_to(prediction.degenerate, fit.shape[1:])
-        return Smoothed(fit, fit * np.nan, degenerate, unconverged=np.array([[not prediction.converged]]))
+    def _predicted(self, replicates: range, x: Floats, y: Floats, points: Floats) -> Smoothed:
+        """The replicates of one cell, by a rule or an estimator that is not linear."""
+        block, value = self.block, self.block.tunings[0]
+        together = self.method.fit_together(x, y, points, str(value)) if block.shares_a_search else {}
+        shape = len(replicates), 1, len(points)
+        fits, degenerate, unconverged = np.zeros(shape), np.zeros(shape, bool), np.zeros(shape[:2], bool)
+
+        def alone(i: int) -> Prediction:
+            return self.method.fit(x[i], y[i], points, value, block.streams.generator(replicates[i], ESTIMATOR))
+
+        for i, replicate in enumerate(replicates):
+            if prediction := together.get(i) or self.attempt(partial(alone, i), [replicate]):
+                fits[i], degenerate[i], unconverged[i] = (
+                    prediction.values,
+                    prediction.degenerate,
+                    not prediction.converged,
+                )
+                if prediction.choice:
+                    self.choices[replicate] = prediction.choice
+        return Smoothed(fits[None], fits[None] * np.nan, degenerate, unconverged=unconverged)
 
 
 def _finite(option: Option, truth: Truth, x: Floats) -> Floats:

@@ -18,7 +18,7 @@ _OUTLIER_IN = 1000  # rows
 _FINE_STEPS = 4  # to an octave, which lets the Gaussian's weights come from squaring
 # From some evenly spaced values to the polynomial through them, at many places between.
 _STENCIL = 7
-_PLACES = np.linspace(0, _STENCIL - 1, 400 * (_STENCIL - 1) + 1)
+_PLACES = np.linspace(0, _STENCIL - 1, 200 * (_STENCIL - 1) + 1)
 _THROUGH = np.linalg.solve(np.vander(np.arange(_STENCIL)).T, np.vander(_PLACES, _STENCIL).T)
 _NARROWER, _WIDER = 6, 2  # how many more bandwidths a search tries, at least, when its best is at that end
 Criterion = Callable[[Floats], Floats]  # from bandwidths to their scores

@@ -6,6 +6,7 @@ One at a time, such a search is nearly all set-up. Measured in its own diameter,
 import numpy as np
 
 from kreg_sim.arrays import Bools, Floats
+from kreg_sim.smoothing.kernels import ExponentialKernel, GaussianKernel
 from kreg_sim.smoothing.local_polynomial import LocalPolynomial
 from kreg_sim.smoothing.neighbours import kth_distances
 from kreg_sim.smoothing.rules import fold_count
@@ -25,8 +26,8 @@ from kreg_sim.smoothing.smoothed import Samples, Smoothed
 
 def serves(rule: str, smoother: LocalPolynomial, n: int) -> bool:
     """Whether the search is one fine grid, over few enough rows."""
-    kernel = smoother.kernel
-    return rule != "plugin" and n <= FEW_ROWS and not (np.isfinite(kernel.radius) or kernel.goes_negative)
+    is_smooth = isinstance(smoother.kernel, GaussianKernel | ExponentialKernel) and not smoother.kernel.goes_negative
+    return is_smooth and rule != "plugin" and n <= FEW_ROWS
 
 
 def is_free_of_ties(x: Floats) -> Bools:
@@ -41,7 +42,7 @@ def choose_together(rule: str, smoother: LocalPolynomial, x: Floats, y: Floats) 
     diameters = np.linalg.norm(np.ptp(x, axis=1), axis=1)
     x = (x - x[:, x.shape[1] // 2, None]) / diameters[:, None, None]
 
-    spacings = np.median([kth_distances(rows, rows, 2) for rows in x], axis=1)
+    spacings = np.median(_distances_to_the_nearest(x), axis=1)
     steps = fine_steps(lowest_bandwidth(smoother.kernel, 1.0, x.shape[2], tied=False) * spacings)
     grid, firsts = fine_grid(steps.max()), steps.max() - steps
     scores = np.where(np.arange(len(grid)) < firsts[:, None], np.inf, _scores(rule, smoother, x, y, grid))
@@ -50,6 +51,14 @@ def choose_together(rule: str, smoother: LocalPolynomial, x: Floats, y: Floats) 
     values = between_the_points(grid, scores, bests) * diameters
     found = zip(np.outer(diameters, grid), scores, bests.tolist(), values.tolist(), strict=True)
     return [choice_at(*of_one_set) for of_one_set in found]
+
+
+def _distances_to_the_nearest(x: Floats) -> Floats:
+    """(sets, n), for sorted sets."""
+    if x.shape[2] > 1:
+        return np.array([kth_distances(rows, rows, 2) for rows in x])
+    gaps = np.diff(x[:, :, 0], prepend=-np.inf, append=np.inf)
+    return np.minimum(gaps[:, :-1], gaps[:, 1:])
 
 
 def _scores(rule: str, smoother: LocalPolynomial, x: Floats, y: Floats, h: Floats) -> Floats:

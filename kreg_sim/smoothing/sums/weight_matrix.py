@@ -1,12 +1,12 @@
 """Every observation's weight at a run of queries and at every bandwidth."""
 
 import math
-from typing import TypeGuard
+from typing import Any, TypeGuard
 
 import numpy as np
 
 from kreg_sim.arrays import Floats, Ints
-from kreg_sim.compiled import LANES, compiled, load, splat, store, subroutine
+from kreg_sim.compiled import LANES, as_exponent, compiled, lesser, load, splat, store, subroutine
 from kreg_sim.smoothing.kernels import CompactKernel, GaussianKernel, Kernel
 from kreg_sim.smoothing.sums.geometry import squared_distances
 from kreg_sim.smoothing.sums.request import Request
@@ -43,17 +43,17 @@ def fill_weights(request: Request, start: int, h: Floats, out: Floats) -> Floats
 
 
 @subroutine
-def _half_to_the(power: float) -> float:
-    """2^-power for power in [0, 400], in a form that vectorises, which the library's exp does not."""
-    shifted = 2.0**52 + 1023 - power  # Rounds to a whole number, which is left in the low bits.
-    rest, c = (2.0**52 + 1023 - shifted) - power, _EXP_SERIES
+def _half_to_the(power: Any) -> Any:
+    """2^-power for lanes in [0, 400]. The library's exp takes one number at a time."""
+    bias, c = splat(2.0**52 + 1023), _EXP_SERIES
+    shifted = bias - power  # Rounds to a whole number, which is left in the low bits.
+    rest = (bias - shifted) - power
     # In three parts, which the processor works on side by side.
     square = rest * rest
-    low = c[0] + c[1] * rest + square * (c[2] + c[3] * rest)
-    middle = c[4] + c[5] * rest + square * (c[6] + c[7] * rest)
-    high = c[8] + c[9] * rest + square * (c[10] + c[11] * rest + square * c[12])
-    value = low + square * square * (middle + square * square * high)
-    return value * np.int64(np.float64(shifted).view(np.int64) << 52).view(np.float64)
+    low = splat(c[0]) + splat(c[1]) * rest + square * (splat(c[2]) + splat(c[3]) * rest)
+    middle = splat(c[4]) + splat(c[5]) * rest + square * (splat(c[6]) + splat(c[7]) * rest)
+    high = splat(c[8]) + splat(c[9]) * rest + square * (splat(c[10]) + splat(c[11]) * rest + square * splat(c[12]))
+    return (low + square * square * (middle + square * square * high)) * as_exponent(shifted)
 
 
 @compiled
@@ -61,42 +61,48 @@ def _fill(
     x: Floats, queries: Floats, left_out: Ints, start: int, h: Floats, kind: int, power: int, exponent: int,
     radius: float, out: Floats,
 ) -> Floats:  # fmt: skip
-    width = out.shape[2]
+    width, count = out.shape[2], queries.shape[1]
     d, nearest, squarings = np.full(width, np.inf), np.empty(len(out)), _squarings(h)
-    for view in range(len(out)):
-        index, q = divmod(start + view, queries.shape[1])
-        least = squared_distances(x[index], queries[index % len(queries), q], left_out[q], d)
-        nearest[view] = np.sqrt(least)
-        if kind == _DISTANCES or power % 2:
-            for i in range(width):
-                d[i] = np.sqrt(d[i]) * (d[i] if power == 3 else 1.0)
-        for k in range(len(h) - 1, -1, -1):
-            if kind == _GAUSSIAN and squarings[k]:
-                at = (view * len(h) + k) * width
-                for i in range(at, at + width, LANES):
-                    wider = load(out, i + 2 * width)
-                    store(out, i, wider * wider + splat(2.0**-400))
-                continue
-            weights = out[view, k]
+    for index in range(start // count, (start + len(out) - 1) // count + 1):
+        points, places = x[index], queries[index % len(queries)]
+        for view in range(max(index * count - start, 0), min((index + 1) * count - start, len(out))):
+            q = start + view - index * count
+            least = squared_distances(points, places[q], left_out[q], d)
+            nearest[view] = np.sqrt(least)
             if kind == _GAUSSIAN:
-                rate = 1 / (2 * np.log(2) * h[k] ** 2)
-                for i in range(width):
-                    weights[i] = _half_to_the(min((d[i] - least) * rate, 400.0))
-            elif kind == _COMPACT:
-                edge, rate = (radius * h[k]) ** power, 1 / h[k] ** power
-                for i in range(width):
-                    base = 1 - d[i] * rate
-                    value = (
-                        (base if exponent > 0 else 1.0)
-                        * (base if exponent > 1 else 1.0)
-                        * (base if exponent > 2 else 1.0)
-                    )
-                    weights[i] = value if d[i] <= edge else 0.0
+                for k in range(len(h) - 1, -1, -1):
+                    at, rate = (view * len(h) + k) * width, splat(1 / (2 * np.log(2) * h[k] ** 2))
+                    if squarings[k]:
+                        for i in range(at, at + width, LANES):
+                            wider = load(out, i + 2 * width)
+                            store(out, i, wider * wider + splat(2.0**-400))
+                        continue
+                    for i in range(0, width, LANES):
+                        store(out, at + i, _half_to_the(lesser((load(d, i) - splat(least)) * rate, splat(400.0))))
             else:
-                rate = 1 / h[k]
-                for i in range(width):
-                    weights[i] = d[i] * rate
+                _fill_from_distances(d, h, kind, power, exponent, radius, out[view])
     return nearest
+
+
+@subroutine
+def _fill_from_distances(
+    d: Floats, h: Floats, kind: int, power: int, exponent: int, radius: float, out: Floats
+) -> None:
+    """d holds their squares, and is overwritten."""
+    if kind == _DISTANCES or power % 2:
+        for i in range(len(d)):
+            d[i] = np.sqrt(d[i]) * (d[i] if power == 3 else 1.0)
+    for k in range(len(h)):
+        if kind == _DISTANCES:
+            rate = 1 / h[k]
+            for i in range(len(d)):
+                out[k, i] = d[i] * rate
+            continue
+        edge, rate = (radius * h[k]) ** power, 1 / h[k] ** power
+        for i in range(len(d)):
+            base = 1 - d[i] * rate
+            value = (base if exponent > 0 else 1.0) * (base if exponent > 1 else 1.0) * (base if exponent > 2 else 1.0)
+            out[k, i] = value if d[i] <= edge else 0.0
 
 
 @subroutine
