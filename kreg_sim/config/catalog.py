@@ -39,7 +39,7 @@ class Catalog:
 
     def is_number(self, group: str, name: str, parameter: str) -> bool:
         """Whether a built-in option's parameter is one. A user's file for it may spell its default as text."""
-        return isinstance(_shipped()["options"][group][name][parameter], Real)
+        return isinstance(_shipped_options(group)[name][parameter], Real)
 
     def studies(self) -> dict[str, Path]:
         own = _yaml_files(self.folder) | _yaml_files(self.folder / "experiments") if self.folder else {}
@@ -91,18 +91,18 @@ def hydra_left_alone() -> Iterator[None]:
 
 @cache
 def _shipped() -> dict[str, Any]:
-    """The primary config, with all of each group's options side by side under `options`.
-
-    The caller may be a Hydra program itself, so this goes round Hydra's global state.
-    """
-    names = {group: list(_yaml_files(SHIPPED / "conf" / group)) for group in GROUPS}
-    overrides = [f"+{group}@options.{group}={options}" for group, options in names.items()]
+    """The primary config. The caller may be a Hydra program itself, so this goes round Hydra's global state."""
     with hydra_left_alone():
         loader = ConfigLoaderImpl(search_path := create_config_search_path(str(SHIPPED / "conf")))
         loader.repository = _WithoutSchemas(search_path)
-        composed = loader.load_configuration("config", overrides, RunMode.RUN, from_shell=False)
+        composed = loader.load_configuration("config", [], RunMode.RUN, from_shell=False)
     keys = [str(key) for key in composed if key != "hydra"]
     return cast("dict[str, Any]", OmegaConf.to_container(OmegaConf.masked_copy(composed, keys)))
+
+
+@cache
+def _shipped_options(group: str) -> dict[str, dict[str, Any]]:
+    return {name: read_yaml(path)[name] for name, path in _yaml_files(SHIPPED / "conf" / group).items()}
 
 
 def _own_option(path: Path, shipped: dict[str, Any] | None) -> dict[str, Any]:
@@ -123,7 +123,7 @@ def _own_option(path: Path, shipped: dict[str, Any] | None) -> dict[str, Any]:
 
 def load_catalog(config_dir: str | Path | None = None) -> Catalog:
     defaults = dict(_shipped())
-    options = {group: dict(found) for group, found in defaults.pop("options").items()}
+    options = {group: dict(_shipped_options(group)) for group in GROUPS}
     defaults |= {group: list(defaults.get(group) or []) for group in GROUPS}
     folder = None if config_dir is None else typed_path(config_dir).resolve()
     if folder is not None:

@@ -9,11 +9,12 @@ from typing import NamedTuple
 
 import numpy as np
 from numpy.random import Generator
-from scipy.special import expit, ndtr, ndtri
+from scipy.special import expit
 
 from kreg_sim.arrays import Floats
 from kreg_sim.scenarios.designs import Design
 from kreg_sim.scenarios.places import shifted_sobol
+from kreg_sim.theory.exact.normals import draw_normals
 from kreg_sim.theory.setting import Setting
 
 _TAIL = 1e-15  # The design's mass beyond this quantile is left out.
@@ -82,21 +83,20 @@ def in_space(setting: Setting, queries: Floats, edges: Floats, scales: Floats, p
     """
     design, (count, p), (low, high) = setting.design, queries.shape, setting.design.support
     u = shifted_sobol(pairs, p, rng, (count, len(scales) + 1))
-    u = np.concatenate([u, 1 - u], axis=2)
-    centre, spread = queries[:, None, None], scales[:, None, None]
-    below = ndtr((low - centre) / spread)
-    kept = ndtr((high - centre) / spread) - below
-    offsets = np.empty(u.shape)
-    offsets[:, 1:] = spread * ndtri(below + kept * u[:, 1:])
-    offsets[:, 0] = design.from_uniform(u[:, 0].reshape(-1, p)).reshape(count, -1, p) - queries[:, None]
-    x = np.clip(offsets + centre, np.nextafter(low, high), np.nextafter(high, low)).reshape(-1, p)
+    offsets = np.empty((count, len(scales) + 1, 2 * pairs, p))
+    log_constants = draw_normals(u[:, 1:], queries, scales, (low, high), offsets[:, 1:])
+    of_the_design = design.from_uniform(np.concatenate([u[:, 0], 1 - u[:, 0]], axis=1).reshape(-1, p))
+    offsets[:, 0] = of_the_design.reshape(count, -1, p) - queries[:, None]
     squares = np.einsum("qsip,qsip->qsi", offsets, offsets).reshape(count, -1)
+    x = np.add(offsets, queries[:, None, None], out=offsets).reshape(-1, p)
+    x.clip(np.nextafter(low, high), np.nextafter(high, low), out=x)
 
     density = design.density(x).reshape(count, -1)
-    log_constants = np.log(math.sqrt(2 * math.pi) * spread * kept).sum(axis=(2, 3))
     drawn_with = density.copy()  # the sum of the densities that could have given the point
     for scale, log_constant in zip(scales, log_constants.T, strict=True):
-        drawn_with += np.exp(np.clip(squares * (-0.5 / scale**2) - log_constant[:, None], -600, 600))
+        exponents = squares * (-0.5 / scale**2)
+        exponents -= log_constant[:, None]
+        drawn_with += np.exp(exponents.clip(-600, 600, out=exponents), out=exponents)
     mass = density / (2 * pairs * drawn_with)
 
     gap = setting.truth.function(x).reshape(count, -1) - setting.truth.function(queries)[:, None]
