@@ -20,6 +20,7 @@ from kreg_sim.reporting.exports import csv_text
 from kreg_sim.reporting.figures.canvas import Sheet
 from kreg_sim.reporting.figures.styles import Look
 from kreg_sim.reporting.pages import TEMPLATES
+from kreg_sim.simulation.planning import plan_blocks
 from kreg_sim.simulation.preflight import helpers_for
 from kreg_sim.study import SWEPT, Cell, Study
 
@@ -133,7 +134,8 @@ def figure(name: str, **keys: Any) -> Sheet:
 
 def _files_of(setup: Setup) -> dict[str, bytes]:
     sheet = draw_figure(setup)
-    return {"png": sheet.png(), "pdf": sheet.pdf(), "csv": csv_text(sheet.numbers()).encode()}
+    png, pdf = sheet.png_and_pdf()
+    return {"png": png, "pdf": pdf, "csv": csv_text(sheet.numbers()).encode()}
 
 
 def draw_gallery(
@@ -151,6 +153,10 @@ def draw_gallery(
         setups = [set_up(catalog, name, overrides, loader) for name in dict.fromkeys(names or RECIPES)]
         earlier, files = read_index(out, _INDEX, "kreg_sim_figures", "a figure gallery"), {}
         helpers = min(helpers_for(setup.study) for setup in setups)
+        # The slowest go first, so that no core is left with one at the end.
+        setups.sort(
+            key=lambda setup: -sum(block.seconds for block in plan_blocks(setup.study)) * setup.study.replicates
+        )
         for setup, contents in zip(setups, in_forks(_files_of, setups, helpers), strict=True):
             files[setup.name] = contents
             print(f"{setup.name}: {setup.study.question}")

@@ -12,6 +12,7 @@ import numpy as np
 from numpy.polynomial import chebyshev
 
 from kreg_sim.arrays import Bools, Floats
+from kreg_sim.compiled import compiled
 from kreg_sim.smoothing.kernels import GaussianKernel
 from kreg_sim.smoothing.local_polynomial import LocalPolynomial
 
@@ -60,10 +61,22 @@ def factorise(smoother: LocalPolynomial, x: Floats, queries: Floats, h: float, m
     if np.abs(beta).max() * (len(x) if mass is None else mass.sum()) > _LARGEST_WEIGHT:
         return None
     factors = _kernel_factors(length, smoother.degree)
-    basis = chebyshev.chebvander((places - low) * (2 / (length * h)) - 1, factors.shape[2] - 1).T
-    products = (factors.reshape(-1, factors.shape[2]) @ basis).reshape(len(factors), -1, len(places))
-    right = products[0, :, : len(x)]
-    return Factors(np.einsum("kq,krq->rq", beta, products[1:]), right.copy() if mass is None else right * mass)
+    basis = _chebyshev_terms((places - low) * (2 / (length * h)) - 1, factors.shape[2])
+    left, right = np.einsum("kq,krq->rq", beta, factors[1:] @ basis), factors[0] @ basis[:, : len(x)]
+    return Factors(left, right if mass is None else right * mass)
+
+
+@compiled
+def _chebyshev_terms(t: Floats, count: int) -> Floats:
+    """(count, places), as NumPy's chebvander but without its loop in Python."""
+    terms = np.empty((count, len(t)))
+    for i in range(len(t)):
+        terms[0, i], terms[1, i] = 1.0, t[i]
+    for k in range(2, count):
+        term, last, before = terms[k], terms[k - 1], terms[k - 2]
+        for i in range(len(t)):
+            term[i] = 2 * t[i] * last[i] - before[i]
+    return terms
 
 
 @lru_cache(maxsize=256)

@@ -38,11 +38,11 @@ class Sheet(Figure):
             tables += [pd.DataFrame({"panel": name} | record) for record in panel.records]
         return pd.concat(tables, ignore_index=True)
 
-    def _saved(self, **options: Any) -> bytes:
+    def _saved(self, is_laid_out: bool = False, **options: Any) -> bytes:
         # With a layout engine on, savefig would draw everything twice.
         engine = self.get_layout_engine()
         with self.panels[0].look.theme():
-            if engine:
+            if engine and not is_laid_out:
                 engine.execute(self)
             self.set_layout_engine(None)
             self.savefig(buffer := io.BytesIO(), **options)
@@ -60,8 +60,8 @@ class Sheet(Figure):
         image.quantize(dither=Image.Dither.NONE).save(buffer := io.BytesIO(), "png", compress_level=4)
         return buffer.getvalue()
 
-    def pdf(self) -> bytes:
-        return self._saved(format="pdf", metadata={"CreationDate": None})
+    def png_and_pdf(self) -> tuple[bytes, bytes]:
+        return self.png(), self._saved(is_laid_out=True, format="pdf", metadata={"CreationDate": None})
 
     _repr_png_ = png
 
