@@ -53,8 +53,10 @@ def solved(problem: Problem) -> Exact | None:
     return None
 
 
-def in_threads(study: Study, function: Callable[[Any], T], items: Sequence[Any]) -> list[T]:
-    return cores.in_threads(function, items, max(1, min(len(items), helpers_for(study))))
+def on_every_core(study: Study, function: Callable[[Any], T], items: Sequence[Any]) -> list[T]:
+    """Forks are the quicker, since much of the work holds Python's lock."""
+    share_out = cores.in_forks if cores.may_fork() else cores.in_threads
+    return list(share_out(function, items, max(1, min(len(items), helpers_for(study)))))
 
 
 class Request(NamedTuple):
@@ -106,7 +108,7 @@ def exact_values(study: Study) -> dict[str, Floats]:
     wanted = list(requests(study, [row for row, cell in enumerate(cells) if study.exact or cell.computed]))
     names = (*QUANTITIES, "noise_variance", "degenerate", "unit")
     estimates = {name: np.full((len(cells), 1 + GROUPS), np.nan) for name in names}
-    for request, found in zip(wanted, in_threads(study, solved, [request.problem for request in wanted]), strict=True):
+    for request, found in zip(wanted, on_every_core(study, solved, [r.problem for r in wanted]), strict=True):
         if found is None:
             continue
         parts = request.of_cells(cells, found)

@@ -11,7 +11,6 @@ from kreg_sim.analysis import laws, ranges, tails
 from kreg_sim.analysis.advice import Advice, advice_for
 from kreg_sim.analysis.best import Best
 from kreg_sim.analysis.comparisons import labels_without
-from kreg_sim.analysis.exact import in_threads
 from kreg_sim.analysis.expectation import expectation_of, optima_under
 from kreg_sim.analysis.series import Series, all_series, routine_slopes, splits_its_variance
 from kreg_sim.analysis.slopes import FACTS, Curve, slope_of
@@ -154,7 +153,7 @@ def _claim(curve: Curve, check: Check | None) -> Claim:
 
 
 def _advice(study: Study, surveys: Surveys, questions: dict[int, tuple[Series, Cell, Claim]]) -> pd.DataFrame:
-    """On the rows whose verdict is open. Those that share a survey are answered in one thread."""
+    """On the rows whose verdict is open. Those that share a survey are answered on one core."""
     sharing: dict[object, list[int]] = {}
     for row, (_, cell, _) in questions.items():
         if surveys.may_have(cell):
@@ -167,7 +166,7 @@ def _advice(study: Study, surveys: Surveys, questions: dict[int, tuple[Series, C
 
     # Each group needs a survey, which can take longer than its simulation did.
     answers = {row: Advice(advice=RUN_ALONE) for rows in groups[_MOST_SURVEYS:] for row in rows}
-    for found in in_threads(study, answer, groups[:_MOST_SURVEYS]):
+    for found in surveys.on_every_core(study, answer, groups[:_MOST_SURVEYS]):
         answers |= found
     table = pd.DataFrame(answers.values(), index=list(answers), columns=Advice._fields)
     return table.astype({"n_needed": float, "advice": "str"})

@@ -10,7 +10,6 @@ import pandas as pd
 from kreg_sim.analysis import laws, ranges
 from kreg_sim.analysis.best import Best
 from kreg_sim.analysis.comparisons import labels_without, method_names
-from kreg_sim.analysis.exact import in_threads
 from kreg_sim.analysis.slopes import FLAT_IN_N
 from kreg_sim.analysis.surveys import Surveys
 from kreg_sim.analysis.tables import Measurements, label_frame
@@ -51,9 +50,9 @@ def required_n_table(
         return _on_the_simulated_curve([cells[i] for i in by_n], target, measurements, [bests[i] for i in by_n])
 
     methods = list(grouped(cells, lambda cell: (cell.without("n", "tuning"), cell.selector)).values())
-    # Those that share a survey are answered in one thread.
+    # Those that share a survey are answered on one core.
     alike = list(grouped(methods, lambda method: cells[method[0]].without("sigma", "n", "tuning")).values())
-    found = in_threads(study, lambda some: [(methods[i][0], answer(methods[i])) for i in some], alike)
+    found = surveys.on_every_core(study, lambda some: [(methods[i][0], answer(methods[i])) for i in some], alike)
     answers, names = sorted((first, row) for some in found for first, row in some if row), method_names(cells)
     table = pd.DataFrame(
         [[names[i], target, *row] for i, row in answers], columns=["method", "target_mse", *_Answer._fields]

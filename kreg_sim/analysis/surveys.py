@@ -4,26 +4,27 @@ Learning curves, the n that a target needs, and the n from which a slope would s
 """
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 import pandas as pd
 
-from kreg_sim.analysis.exact import obstacle, solved
+from kreg_sim.analysis.exact import obstacle, on_every_core, solved
 from kreg_sim.analysis.laws import counts_points
 from kreg_sim.analysis.predictions import setting_for
 from kreg_sim.arrays import Floats
 from kreg_sim.jackknife import as_columns
 from kreg_sim.smoothing.kernel_constants import kernel_spread
-from kreg_sim.study import Cell
+from kreg_sim.study import Cell, Study
 from kreg_sim.theory.exact.formulas import KernelFormula
 from kreg_sim.theory.exact.quadrature import Problem
 
 LARGEST_N = 10**18
 _SMALL_NS = (10, 30, 100, 300)
 _LINES = ("bias2", "design", "noise", "points", "degenerate", "square_se", "noise_se", "bias2_se")
+T = TypeVar("T")
 
 
 class LearningCurve(NamedTuple):
@@ -80,6 +81,19 @@ class Surveys:
 
     def table(self) -> pd.DataFrame:
         return pd.concat([self._tables[key] for key in sorted(self._tables)] or [pd.DataFrame()], ignore_index=True)
+
+    def on_every_core(self, study: Study, function: Callable[[Any], T], items: Sequence[Any]) -> list[T]:
+        """function(item) for each item. The surveys that it makes in another process are kept here."""
+        known = set(self._tables)
+
+        def with_its_surveys(item: Any) -> tuple[T, dict[str, pd.DataFrame]]:
+            result = function(item)
+            return result, {key: table for key, table in self._tables.copy().items() if key not in known}
+
+        found = on_every_core(study, with_its_surveys, items)
+        for _, tables in found:
+            self._tables |= tables
+        return [result for result, _ in found]
 
     def may_have(self, cell: Cell) -> bool:
         if not (cell.has_fixed_tuning and (self._enabled or cell.computed)):

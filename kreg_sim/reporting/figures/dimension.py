@@ -4,7 +4,6 @@ import numpy as np
 import pandas as pd
 
 from kreg_sim.analysis import laws
-from kreg_sim.analysis.exact import in_threads
 from kreg_sim.analysis.findings import Findings
 from kreg_sim.analysis.surveys import LearningCurve
 from kreg_sim.reporting.figures.facets import Kind, best_rows, by_method, by_p, draw_levels, levels, plotted, varying
@@ -35,7 +34,9 @@ def _curve(findings: Findings, line: pd.DataFrame) -> LearningCurve | None:
 def _make_surveys(rows: pd.DataFrame, findings: Findings) -> None:
     """All at once, on every core."""
     alike = grouped(rows["cell"], lambda position: findings.cells[position].without("sigma", "n", "tuning"))
-    in_threads(findings.study, lambda positions: _curve(findings, rows.iloc[positions]), list(alike.values()))
+    findings.surveys.on_every_core(
+        findings.study, lambda positions: _curve(findings, rows.iloc[positions]), list(alike.values())
+    )
 
 
 def _draw_curves(panel: Panel, rows: pd.DataFrame, findings: Findings) -> None:
