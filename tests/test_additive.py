@@ -3,6 +3,7 @@ import pytest
 from brute_force import smoother_weights
 from scipy.special import ndtr
 
+from kreg_sim import AdditiveRegression
 from kreg_sim.smoothing import additive
 from kreg_sim.smoothing.additive import Additive
 from kreg_sim.smoothing.kernels import KERNELS
@@ -70,3 +71,13 @@ def test_running_out_of_sweeps_is_reported(monkeypatch):
     rng = np.random.default_rng(1)
     model = Additive(LocalPolynomial(KERNELS["gaussian"], 1), correlated(rng, 200, 8, 0.99), np.full(8, 0.05))
     assert not model.fit(rng.normal(size=(1, 200)))[0].converged
+
+
+def test_sparse_tails_leave_a_large_fit_its_weights():
+    rng = np.random.default_rng(7)
+    x, at = rng.normal(size=(15_000, 2)), np.array([[0.0, 0.0], [3.9, -1.0], [-3.5, 3.5]])
+    y = np.sin(2 * x).sum(axis=1) + rng.normal(0, 0.5, len(x))
+    model = AdditiveRegression().fit(x, y)
+    assert model.weights(at) @ y == pytest.approx(model.predict(at), abs=1e-5)
+    low, high = model.interval(at)
+    assert 0 < high[0] - low[0] < 0.2 < high[2] - low[2]

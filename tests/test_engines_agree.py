@@ -242,3 +242,15 @@ def test_sorting_by_counting_sorts(seed, design, n, log_scale):
     values = (DESIGNS[design](np.random.default_rng(seed), n) - 0.3) * 10**log_scale
     order = sorted_order(values)
     assert (values[order] == np.sort(values)).all() and len(set(order)) == n
+
+
+@pytest.mark.parametrize("kernel", ["gaussian", "epanechnikov"])
+@pytest.mark.parametrize("engine", [shell_sums, direct_sums])
+def test_a_column_far_narrower_than_the_window_is_not_handed_back(kernel, engine, monkeypatch):
+    rng = np.random.default_rng(6)
+    x = rng.random((1, 2000, 3)) * [1, 1e-3, 1e-5]
+    arguments = Samples(x, rng.uniform(-1, 1, (1, 1, 2000))), 0.2 * x[0, :20] + 0.8 * x[0].mean(axis=0), [0.3, 0.5]
+    model = LocalPolynomial(KERNELS[kernel], 2)
+    by_windows = model.smooth(*arguments, engine=no_sums)
+    monkeypatch.delattr(LocalPolynomial, "_refit")
+    assert_same(model.smooth(*arguments, engine=engine), by_windows)

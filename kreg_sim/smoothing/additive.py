@@ -29,7 +29,7 @@ _LEAST_GAIN = 0.995  # in the residual, for each sweep
 # The total rank up to which weights come from one dense solve.
 DIRECT_RANK = 1500
 _FULL_SIZE = 700  # Up to this n, a smoother's n by n matrix is quicker to apply than its sums.
-_FACTOR_FLOATS = 2**25
+_FACTOR_FLOATS = 2**26
 _KRYLOV_FLOATS = 2**25
 _MAX_WEIGHT_ENTRIES = 10**8
 
@@ -225,7 +225,7 @@ class Additive:
         if _is_tied(x):
             return lambda y: self.smooth_column(j, y, x)[0]
         few_cells = isinstance(self.smoother.kernel, GaussianKernel) and pays(np.ptp(x) / h / 4, n, n)
-        if few_cells and (beta := self.smoother_of(j).beta(x, x, h, self.mass)) is not None:
+        if few_cells and np.isfinite(beta := self.smoother_of(j).beta(x, x, h, self.mass)).all():
             transform, mass = GaussTransform(x, x, h, x.min(), x.max()), 1.0 if self.mass is None else self.mass
             return lambda y: np.einsum("kq,kq->q", beta, transform.sums(mass * y, len(beta) - 1))
         if n <= _FULL_SIZE and p * n * n <= _FACTOR_FLOATS:

@@ -159,13 +159,14 @@ class LocalPolynomial:
             self.kernel, self.degree, float(self.ridge), packed(x.T[None]), packed(mass[None]), windows, term
         )
 
-    def beta(self, x: Floats, queries: Floats, h: float, mass: Floats | None = None) -> Floats | None:
+    def beta(self, x: Floats, queries: Floats, h: float, mass: Floats | None = None) -> Floats:
         """(terms, queries), such that l_i = mass_i shape(u_i) beta' terms(u_i) with u_i = (x_i - x) / h, for
-        x on a line and queries among the data. None unless every fit is well conditioned."""
+        x on a line and queries among the data. NaN where a fit is not well conditioned."""
         samples = Samples.single(x[:, None], np.empty((0, len(x))), mass)
         request, _ = self._request(samples, queries[:, None], np.array([h]), leave_out=False)
         lines, doubtful = self._solve(request, _sums(request, None), 0, [], self.degree + 1)
-        return None if len(doubtful) else lines * (h / request.units) ** np.arange(self.degree + 1)[:, None]
+        lines[:, doubtful] = np.nan
+        return lines * (h / request.units) ** np.arange(self.degree + 1)[:, None]
 
     def floats(self, n: int, queries: Floats, bandwidths: Floats, responses: int) -> int:
         """Roughly how many `smooth` holds beyond copies of the data, if those lie among the queries."""
@@ -219,6 +220,9 @@ class LocalPolynomial:
             lone_nearest = np.full(len(request.x) * len(request.queries), -1)
         else:
             sums = _sums(request, engine)
+            if self.degree and request.p > 1 and not self.ridge and engine is not plane_sums:
+                with np.errstate(all="ignore"):
+                    sums.stretch_narrow_axes(request)
             lines, doubtful = self._solve(request, sums, responses, variance_columns, 1)
             lone_nearest = sums.lone_nearest
         degenerate = np.zeros(lines.shape[1], bool)

@@ -20,6 +20,7 @@ _LONGEST = 64  # bandwidths
 _TRUNCATION = 1e-10
 # Weights this many times 1/n would magnify the truncation too much.
 _LARGEST_WEIGHT = 1e4
+_MOST_APART = 400  # places with larger ones
 
 
 @dataclass(frozen=True)
@@ -33,11 +34,17 @@ class Factors:
 
 def in_full(smoother: LocalPolynomial, x: Floats, queries: Floats, h: float, mass: Floats | None) -> Factors:
     """The weights themselves, for any kernel."""
-    pieces = list(smoother.weights(x[:, None], np.concatenate([x, queries])[:, None], h, mass=mass))
-    degrees = np.concatenate([piece.degree for piece in pieces])[len(x) :]
-    return Factors(
-        np.concatenate([piece.matrix(len(x)).toarray() for piece in pieces]).T, None, degrees < smoother.degree
-    )
+    weights, degenerate = _exact_weights(smoother, x, np.concatenate([x, queries]), h, mass)
+    return Factors(weights.T, None, degenerate[len(x) :])
+
+
+def _exact_weights(
+    smoother: LocalPolynomial, x: Floats, places: Floats, h: float, mass: Floats | None
+) -> tuple[Floats, Bools]:
+    """(places, observations), and which places had a degenerate window."""
+    pieces = list(smoother.weights(x[:, None], places[:, None], h, mass=mass))
+    degrees = np.concatenate([piece.degree for piece in pieces])
+    return np.concatenate([piece.matrix(len(x)).toarray() for piece in pieces]), degrees < smoother.degree
 
 
 def rank_of(smoother: LocalPolynomial, length: float) -> float:
@@ -54,16 +61,22 @@ def factorise(smoother: LocalPolynomial, x: Floats, queries: Floats, h: float, m
     if length == 0 or math.isinf(rank_of(smoother, length)):
         return None
     length = math.ceil(length) if length > 1 else 2.0 ** math.ceil(math.log2(length))
-    beta = smoother.beta(x, places, h, mass)
-    if beta is None:
+    beta = smoother.beta(x, places, h, mass) * min(length, 1) ** np.arange(smoother.degree + 1)[:, None]
+    is_apart = ~(np.abs(beta).max(axis=0) * (len(x) if mass is None else mass.sum()) <= _LARGEST_WEIGHT)
+    if is_apart.sum() > min(_MOST_APART, len(x) / 2):
         return None
-    beta = beta * min(length, 1) ** np.arange(len(beta))[:, None]
-    if np.abs(beta).max() * (len(x) if mass is None else mass.sum()) > _LARGEST_WEIGHT:
-        return None
+    beta[:, is_apart] = 0.0
     factors = _kernel_factors(length, smoother.degree)
     basis = _chebyshev_terms((places - low) * (2 / (length * h)) - 1, factors.shape[2])
     left, right = np.einsum("kq,krq->rq", beta, factors[1:] @ basis), factors[0] @ basis[:, : len(x)]
-    return Factors(left, right if mass is None else right * mass)
+    right = right if mass is None else right * mass
+    if not is_apart.any():
+        return Factors(left, right)
+    # Each place in a sparse stretch, such as a tail, adds one to the rank with its own exact weights.
+    degenerate = np.zeros(len(places), bool)
+    weights, degenerate[is_apart] = _exact_weights(smoother, x, places[is_apart], h, mass)
+    picks = np.equal.outer(np.flatnonzero(is_apart), np.arange(len(places)))
+    return Factors(np.vstack([left, picks]), np.vstack([right, weights]), degenerate[len(x) :])
 
 
 @compiled

@@ -10,7 +10,7 @@ import numpy as np
 from kreg_sim.arrays import Floats, Ints
 from kreg_sim.compiled import LANES
 from kreg_sim.smoothing.kernels import Kernel
-from kreg_sim.smoothing.monomials import monomials, term_count
+from kreg_sim.smoothing.monomials import monomials, term_count, term_values
 
 EPSILON = float(np.finfo(float).eps)
 # This many bandwidths from the nearest observation, the rounding of distances decides between tied ones. An engine
@@ -117,6 +117,15 @@ class Sums:
         # (sets * queries,): each query's nearest observation, if the engine came across it with no tie, or -1.
         # It saves an empty window a second search.
         self.lone_nearest = np.full(len(request.x) * request.shape[2], -1)
+
+    def stretch_narrow_axes(self, request: Request) -> None:
+        """Measure each axis in the data's extent along it, where that is less than the unit. A fit with no ridge stays
+        the same, but no longer looks singular beside the error. That must be in proportion to each term's size."""
+        low, high = request.corners
+        stretches = request.units / np.where(high > low, high - low, np.inf)[:, None]
+        if stretches.max() > 1:
+            of_terms = term_values(np.maximum(stretches, 1), request.degree)
+            self.values *= of_terms[request.rows[:, 2], None, :, None]
 
     def subtract_left_out(self, request: Request) -> None:
         """For engines that summed over every observation. One at the query has K = 1 and no higher terms."""
