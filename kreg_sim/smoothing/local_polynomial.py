@@ -22,6 +22,7 @@ from kreg_sim.smoothing.kernels import GaussianKernel, Kernel, OwnKernel
 from kreg_sim.smoothing.monomials import monomials, products, term_count
 from kreg_sim.smoothing.normal_equations import solve_normal_equations
 from kreg_sim.smoothing.smoothed import Samples, Smoothed
+from kreg_sim.smoothing.sums.gaussian_line import gaussian_line_sums
 from kreg_sim.smoothing.sums.plane import plane_sums
 from kreg_sim.smoothing.sums.request import Engine, Request, Sums, whole_lanes
 from kreg_sim.smoothing.weights import Weights, Windows, local_weights
@@ -161,10 +162,10 @@ class LocalPolynomial:
 
     def beta(self, x: Floats, queries: Floats, h: float, mass: Floats | None = None) -> Floats:
         """(terms, queries), such that l_i = mass_i shape(u_i) beta' terms(u_i) with u_i = (x_i - x) / h, for
-        x on a line and queries among the data. NaN where a fit is not well conditioned."""
+        the Gaussian on a line, whose engine leaves the weights unscaled. NaN where a fit is not well conditioned."""
         samples = Samples.single(x[:, None], np.empty((0, len(x))), mass)
         request, _ = self._request(samples, queries[:, None], np.array([h]), leave_out=False)
-        lines, doubtful = self._solve(request, _sums(request, None), 0, [], self.degree + 1)
+        lines, doubtful = self._solve(request, _sums(request, gaussian_line_sums), 0, [], self.degree + 1)
         lines[:, doubtful] = np.nan
         return lines * (h / request.units) ** np.arange(self.degree + 1)[:, None]
 
