@@ -96,9 +96,11 @@ def in_r(name, x, y, queries, h=0.0):
         columns = [f"x{j + 1}" for j in range(x.shape[1])]
         pd.DataFrame(x, columns=columns).assign(y=y).to_csv(data := Path(folder, "data.csv"), index=False)
         pd.DataFrame(queries, columns=columns).to_csv(at := Path(folder, "queries.csv"), index=False)
-        seconds, *answer = map(
-            float, subprocess.check_output(["Rscript", HERE / "peers.R", name, data, at, str(h)]).split()
-        )
+        done = subprocess.run(["Rscript", HERE / "peers.R", name, data, at, str(h)], capture_output=True, text=True)
+    if "there is no package" in done.stderr:
+        raise ModuleNotFoundError(name.partition("_")[0])
+    done.check_returncode()
+    seconds, *answer = map(float, done.stdout.split())
     return seconds, np.array(answer)
 
 

@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 from kreg_sim.smoothing import local_polynomial, routes, textbook, tiles
 from kreg_sim.smoothing.kernels import KERNELS, Kernel, as_kernel, compact_kernel
 from kreg_sim.smoothing.local_polynomial import LocalPolynomial
+from kreg_sim.smoothing.refits import Refitter
 from kreg_sim.smoothing.smoothed import Samples
 from kreg_sim.smoothing.sorting import sorted_order
 from kreg_sim.smoothing.sums.direct import direct_sums
@@ -83,7 +84,7 @@ def test_fast_sums_match_direct_sums(seed, kernel, design, n, p, degree, shift, 
 @pytest.mark.parametrize("kernel", KERNELS)
 def test_ordinary_fits_are_not_handed_back(kernel, p, degree, monkeypatch):
     """Otherwise the agreement above could hold with no fast engine at work."""
-    monkeypatch.delattr(LocalPolynomial, "_refit")
+    monkeypatch.delattr(Refitter, "refit")
     rng = np.random.default_rng(1)
     samples = Samples(rng.random((1, 3000, p)), rng.normal(size=(1, 1, 3000)))
     bandwidths = np.geomspace(0.03 if p == 1 else 0.3, 50, 12)
@@ -230,7 +231,7 @@ def test_the_planes_grid_matches_direct_sums(seed, design, degree, shift, leave_
 def test_a_large_job_in_a_plane_is_done_on_the_grid(degree, monkeypatch):
     rng = np.random.default_rng(5)
     x, y = rng.random((8000, 2)), rng.normal(size=8000)
-    monkeypatch.delattr(LocalPolynomial, "_refit")
+    monkeypatch.delattr(Refitter, "refit")
     monkeypatch.delattr(LocalPolynomial, "_tile_by_tile")
     found = LocalPolynomial(KERNELS["gaussian"], degree).smooth(Samples.single(x, y), x, [0.03, 0.06], leave_out=True)
     weights = textbook.local_polynomial(x[1:], x[0], 0.03, KERNELS["gaussian"], degree)
@@ -252,5 +253,5 @@ def test_a_column_far_narrower_than_the_window_is_not_handed_back(kernel, engine
     arguments = Samples(x, rng.uniform(-1, 1, (1, 1, 2000))), 0.2 * x[0, :20] + 0.8 * x[0].mean(axis=0), [0.3, 0.5]
     model = LocalPolynomial(KERNELS[kernel], 2)
     by_windows = model.smooth(*arguments, engine=no_sums)
-    monkeypatch.delattr(LocalPolynomial, "_refit")
+    monkeypatch.delattr(Refitter, "refit")
     assert_same(model.smooth(*arguments, engine=engine), by_windows)

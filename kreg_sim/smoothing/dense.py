@@ -16,7 +16,7 @@ from kreg_sim.smoothing.sums.request import EPSILON, REMOTE, Request, whole_lane
 from kreg_sim.smoothing.sums.weight_matrix import MOST_FLOATS, fill_weights
 
 # The weights stay in cache, unless they would be too few rows for a quick product with few features, or with many.
-_WEIGHTS_AT_ONCE, _FEW_FEATURES, _ROWS_FOR_FEW, _ROWS_FOR_MANY = 2**16, 64, 48, 256
+_WEIGHTS_AT_ONCE, _FEW_FEATURES, _ROWS_FOR_FEW, _ROWS_FOR_MANY = 2**17, 64, 48, 256
 # With few features, BLAS is quickest on stretches of the data that take at most this many multiplications.
 _SMALL_PRODUCT = 10**6
 _NO_PENALTIES, _NO_ROWS = np.empty((0, 0)), np.empty(0, np.int64)
@@ -38,7 +38,8 @@ class _Fitter:
         height = self.moments + responses * self.terms
         has_few = height <= _FEW_FEATURES
         rows = min(_ROWS_FOR_FEW, 4 * height) if has_few else _ROWS_FOR_MANY
-        self.step = min(queries, max(1, max(_WEIGHTS_AT_ONCE // n, min(rows, MOST_FLOATS // 8 // n)) // count))
+        in_cache = _WEIGHTS_AT_ONCE // (2 * n if degree else n)  # A polynomial takes as much room again.
+        self.step = min(queries, max(1, max(in_cache, min(rows, MOST_FLOATS // 8 // n)) // count))
         self.stretches = 1 + n * height * self.step * count // _SMALL_PRODUCT if has_few else 1
         width = self.stretches * whole_lanes(-(-n // self.stretches))
         self.basis = np.zeros((self.terms, width))

@@ -21,6 +21,7 @@ from kreg_sim.smoothing import dense, routes, tiles
 from kreg_sim.smoothing.kernels import GaussianKernel, Kernel, OwnKernel
 from kreg_sim.smoothing.monomials import monomials, products, term_count
 from kreg_sim.smoothing.normal_equations import solve_normal_equations
+from kreg_sim.smoothing.refits import Refitter
 from kreg_sim.smoothing.smoothed import Samples, Smoothed
 from kreg_sim.smoothing.sums.gaussian_line import gaussian_line_sums
 from kreg_sim.smoothing.sums.plane import plane_sums
@@ -228,7 +229,10 @@ class LocalPolynomial:
             lone_nearest = sums.lone_nearest
         degenerate = np.zeros(lines.shape[1], bool)
         if len(doubtful):
-            self._refit(request, doubtful, lone_nearest, responses, variance_columns, lines, degenerate)
+            refitter = Refitter(
+                request, self.degree, float(self.ridge), variance_columns, lone_nearest, lines, degenerate
+            )
+            refitter.refit(doubtful)
         return lines.reshape(-1, *request.shape), degenerate.reshape(request.shape)
 
     def _solve(
@@ -256,25 +260,3 @@ class LocalPolynomial:
             len(degrees), -1
         )
         return np.pad(by_fit, ((0, 0), (0, whole_lanes(by_fit.shape[1]) - by_fit.shape[1])))
-
-    def _refit(
-        self, request: Request, fits: Ints, lone_nearest: Ints, responses: int, variance_columns: list[int],
-        lines: Floats, degenerate: Bools,
-    ) -> None:  # fmt: skip
-        sets, k, q = np.unravel_index(fits, request.shape)
-        if request.p > 1:
-            order = np.argsort((sets * request.shape[2] + q) * request.shape[1] - k)
-            fits, sets, k, q = fits[order], sets[order], k[order], q[order]
-        places = request.queries_by_set[sets % len(request.queries_by_set), q]
-        lone = lone_nearest[sets * request.shape[2] + q]
-        windows = Windows(packed(sets, np.int64), places, request.bandwidths[k], request.skipped[q], lone)
-        _, width, n = request.columns.shape
-        columns, mass = request.columns.ravel(), packed(request.columns[:, 0])
-        for piece in local_weights(self.kernel, self.degree, float(self.ridge), request.x, mass, windows):
-            at = np.repeat(sets[piece.fits] * (width * n), np.diff(piece.starts)) + piece.points
-            per_mass, done = piece.values / columns[at], fits[piece.fits]
-            for line, column in enumerate([*range(1, 1 + responses), *variance_columns]):
-                factor = per_mass if line < responses else per_mass**2
-                lines[line, done] = np.add.reduceat(factor * columns[at + column * n], piece.starts[:-1])
-            lines[-1, done] = piece.leverage
-            degenerate[done] = piece.degree < self.degree

@@ -79,12 +79,18 @@ def _boundary_layer_law(setting: Setting, kernel: Kernel, equivalent: Equivalent
     def bias(h: Floats) -> Floats:
         total = np.zeros(h.shape)
         for axis in range(setting.p):
-            depth = setting.depths[:, axis] / h
-            total += h * inward[:, axis] * gradient[:, axis] * np.interp(depth, depths, offsets)
-            total += h**2 * curvature[:, axis] * np.interp(depth, depths, squares) / 2
+            offset, square = _on_an_even_grid(setting.depths[:, axis] / h, depths, offsets, squares)
+            total += h * inward[:, axis] * gradient[:, axis] * offset + h**2 * curvature[:, axis] * square / 2
         return total
 
     return BiasLaw(3, constant, bias)
+
+
+def _on_an_even_grid(x: Floats, grid: Floats, *lines: Floats) -> list[Floats]:
+    """np.interp for each line, without its search."""
+    places = np.nan_to_num((x - grid[0]) / (grid[1] - grid[0])).clip(0, len(grid) - 1)
+    below = places.astype(np.intp)
+    return [line[below] + (places - below) * np.diff(line, append=line[-1])[below] for line in lines]
 
 
 def _squared_slopes_across_faces(setting: Setting) -> float:
