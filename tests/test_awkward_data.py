@@ -18,7 +18,7 @@ import kreg_sim
 from kreg_sim import AdditiveRegression, InputError, KernelRegression
 from kreg_sim.errors import AmplifiedFitWarning, AutocorrelationWarning, DegenerateFitWarning
 from kreg_sim.own_data.preparation import merge_copies
-from kreg_sim.smoothing.local_polynomial import LocalPolynomial
+from kreg_sim.smoothing.refits import Refitter
 
 # An ordinary fit gets no warning.
 pytestmark = pytest.mark.filterwarnings("error::UserWarning")
@@ -224,8 +224,8 @@ def test_the_additive_search_does_not_chase_noise_in_idle_columns():
 
 
 def test_a_cubic_additive_fit_stays_off_the_slow_route(monkeypatch):
-    refit, counts = LocalPolynomial._refit, []
-    monkeypatch.setattr(LocalPolynomial, "_refit", lambda *given: counts.append(len(given[2])) or refit(*given))
+    refit, counts = Refitter.refit, []
+    monkeypatch.setattr(Refitter, "refit", lambda *given: counts.append(len(given[1])) or refit(*given))
     AdditiveRegression(degree=3).fit(*sample(wave_and_line, 2000, 5)[:2])
     assert sum(counts) < 500
 

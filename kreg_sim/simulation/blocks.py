@@ -24,7 +24,7 @@ from kreg_sim.study import Option, method_of
 
 _LEAST_SHARED = 25
 _TASK_SECONDS = 0.5
-_FLOATS_IN_A_BATCH = 2**21
+_FLOATS_IN_A_BATCH = 3 * 2**20
 _USUAL_SET = 8
 _TEXTBOOK_SECONDS = 1e-4  # for one fit, beyond its arithmetic
 

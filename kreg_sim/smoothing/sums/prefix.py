@@ -121,6 +121,12 @@ def _fill(
     ends, sources = np.empty((pieces + 1, queries * depth), np.int64), np.empty(queries * depth, np.int64)
     targets, errors = np.empty(queries * depth, np.uint64), table[len(rows)]
     for index in range(sets):
+        # Clearing these sums in order brings them into cache far sooner than the scattered writes would.
+        first_fit = (index * bandwidths + first_h) * queries
+        for row in range(len(table)):
+            cleared = table[row, first_fit : first_fit + depth * queries]
+            for i in range(len(cleared)):
+                cleared[i] = 0.0
         for frame in range(len(centres)):
             first, last, widest = frame_starts[frame], frame_starts[frame + 1], first_h + depth - 1
             low, high = bounds[index, first, widest, 0], bounds[index, last - 1, widest, pieces]
@@ -132,7 +138,7 @@ def _fill(
                     left, right = (item(bounds, at) - low) * line, (item(bounds, at + pieces) - low) * line
                     ends[0, count], ends[1, count] = left, (item(bounds, at + 1) - low) * line
                     ends[-1, count], sources[count] = right, (j * depth + k) * stride
-                    targets[count] = (index * bandwidths + first_h + k) * queries + item(order, j)
+                    targets[count] = first_fit + k * queries + item(order, j)
                     mass = abs(item(running, left)) + abs(item(running, right))
                     errors[targets[count]] = item(gains, j * depth + k) * mass
                     count += np.uint64(1)
@@ -147,7 +153,7 @@ def _fill(
                             for m in range(LANES, length, LANES):
                                 difference = load(running, right + m) - load(running, left + m)
                                 value += difference * load(coefficients, here + m)
-                        out[targets[i]] = total(value) + out[targets[i]] if piece else total(value)
+                        out[targets[i]] += total(value)
 
 
 @subroutine
