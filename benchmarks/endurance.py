@@ -116,7 +116,7 @@ def studies():
 
 
 def compilation():
-    every_engine = ["p=1,2", "kernel=gaussian,box", "estimator=nw,local_linear,knn", "bandwidth=cv,0.01,2", "n=1500"]
+    every_engine = ["p=1,2", "kernel=gaussian,box", "estimator=nw,local_linear,knn", "bandwidth=cv,0.01,2", "n=60,3000"]
     for name, words in (("the default study", []), ("every engine", every_engine)):
         environment = os.environ | {"NUMBA_CACHE_DIR": tempfile.mkdtemp(dir=".")}
         cold, warm = (

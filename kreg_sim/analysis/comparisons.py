@@ -13,7 +13,7 @@ from kreg_sim.arrays import Floats
 from kreg_sim.jackknife import as_columns, margin, with_errors
 from kreg_sim.study import Cell, describe, grouped
 
-_METHOD_KEYS = ("estimator", "kernel", "selector")
+METHOD = ("estimator", "kernel", "selector")
 # With more methods than this, each is compared with the winner alone.
 _ALL_PAIRS = 10
 # Paired differences are so precise that two forms of one method would have a winner. Within this share, they tie.
@@ -81,7 +81,7 @@ def comparison_table(cells: Sequence[Cell], measurements: Measurements, bests: S
                 row |= _with_errors(variance_difference=variance[i] - variance[j])
             row |= {"winner": names[i] if is_clear and not untuned else None, "on_edge": bool(untuned)}
             row["note"] = f"no winner: widen the grid of {' and '.join(untuned)}" if untuned else None
-            labels.append(labels_without(cells[i], (*_METHOD_KEYS, "interval", "level")))
+            labels.append(labels_without(cells[i], (*METHOD, "interval", "level")))
             rows.append(row)
     return _table(labels, rows, _COMPARISON)
 

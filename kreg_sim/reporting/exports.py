@@ -8,9 +8,10 @@ from typing import Any
 
 import pandas as pd
 
+from kreg_sim.analysis.comparisons import METHOD
 from kreg_sim.analysis.findings import Findings
 from kreg_sim.analysis.tables import measure_columns
-from kreg_sim.reporting.keys import METHOD, implied_keys, telling_keys
+from kreg_sim.reporting.keys import implied_keys, telling_keys
 from kreg_sim.reporting.words import heading, in_plain_words, label, listed, method_words, option_words, plain
 from kreg_sim.study import GROUPS
 

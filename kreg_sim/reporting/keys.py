@@ -4,8 +4,6 @@ import pandas as pd
 
 from kreg_sim.analysis.tables import key_columns
 
-METHOD = ("estimator", "kernel", "selector")
-
 
 def telling_keys(table: pd.DataFrame) -> list[str]:
     """The keys that differ between rows. A parameter that only some rows have does not tell them apart."""

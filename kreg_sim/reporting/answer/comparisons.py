@@ -2,6 +2,7 @@
 
 import pandas as pd
 
+from kreg_sim.analysis.comparisons import METHOD
 from kreg_sim.analysis.findings import Findings
 from kreg_sim.reporting.answer.conditions import (
     MOST_METHODS,
@@ -12,7 +13,7 @@ from kreg_sim.reporting.answer.conditions import (
     sentence,
     with_results,
 )
-from kreg_sim.reporting.keys import METHOD, best_against_runner_up
+from kreg_sim.reporting.keys import best_against_runner_up
 from kreg_sim.reporting.words import listed, plain, span, times
 
 

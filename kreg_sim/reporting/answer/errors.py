@@ -2,6 +2,7 @@
 
 import pandas as pd
 
+from kreg_sim.analysis.comparisons import METHOD
 from kreg_sim.analysis.findings import Findings
 from kreg_sim.reporting.answer.conditions import (
     MOST_METHODS,
@@ -12,7 +13,6 @@ from kreg_sim.reporting.answer.conditions import (
     sentence,
     with_results,
 )
-from kreg_sim.reporting.keys import METHOD
 from kreg_sim.reporting.words import label, listed, plain, times
 from kreg_sim.study import Cell
 

@@ -7,7 +7,7 @@ from typing import Any
 import pandas as pd
 from matplotlib.axes import Axes
 
-from kreg_sim.analysis.comparisons import method_names
+from kreg_sim.analysis.comparisons import METHOD, method_names
 from kreg_sim.analysis.findings import Findings
 from kreg_sim.analysis.tables import key_columns
 from kreg_sim.methods import TUNINGS
@@ -15,7 +15,7 @@ from kreg_sim.methods.tuning import Tuning
 from kreg_sim.reporting.figures.canvas import USUAL_LOOK, Sheet, panels_on, sheet_of
 from kreg_sim.reporting.figures.panel import Panel
 from kreg_sim.reporting.figures.styles import MOST_LEVELS, Look, Style, level_style, literal
-from kreg_sim.reporting.keys import METHOD, implied_keys, telling_keys
+from kreg_sim.reporting.keys import implied_keys, telling_keys
 from kreg_sim.reporting.words import method_words, phrases, plain
 
 Drawing = Callable[[Panel, pd.DataFrame, Findings], None]

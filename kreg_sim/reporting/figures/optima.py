@@ -40,6 +40,7 @@ def _mark(panel: Panel, rows: pd.DataFrame, x: str, y: str, style: dict[str, obj
 def draw_best(panel: Panel, rows: pd.DataFrame, findings: Findings, x: str, y: str) -> None:
     ylabel, theory = _OPTIMA[y]
     panel.axes(x, ylabel, log="xy" if x == "n" else "y", ticks=rows[x])
+    panel.last_x = rows[x].max()
     for line, style in levels(rows, x):
         slope = _slope_in_n(findings, line, y) if x == "n" and (panel.is_roomy or rows["line"].nunique() < 4) else None
         panel.curve(line[x], line[y], style, line[f"{y}_se"], end_label=f"{style['label']}\n{slope}" if slope else True)
