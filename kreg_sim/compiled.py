@@ -41,8 +41,9 @@ def inlined(function: Callable[..., Any]) -> Any:
 
 
 def subroutine(function: Callable[..., Any]) -> Any:
-    """For a function that only compiled code calls. It compiles sooner."""
-    return numba.njit(no_cpython_wrapper=True, **_OPTIONS)(function)
+    """For a function that only compiled code calls, and that makes and returns no array. With no references to
+    count, it compiles sooner."""
+    return numba.njit(no_cpython_wrapper=True, _nrt=False, **_OPTIONS)(function)
 
 
 class _ForgivingCache(FunctionCache):

@@ -7,7 +7,7 @@ That stays precise at degrees where powers of x would not, and a fit of lower de
 import numpy as np
 
 from kreg_sim.arrays import Floats, Ints, packed
-from kreg_sim.compiled import compiled, subroutine
+from kreg_sim.compiled import compiled
 from kreg_sim.smoothing.monomials import monomials, term_count
 from kreg_sim.smoothing.smoothed import Samples, Smoothed
 
@@ -54,7 +54,7 @@ def _orthonormalise(x: Floats, queries: Floats, parents: Ints, axes: Ints, basis
             value *= scale
 
 
-@subroutine
+@compiled
 def _take_out(start: int, t: int, rows: Floats, values: Floats) -> float:
     """Make term t orthogonal to the terms from `start`, and return its length."""
     term, value = rows[t], values[t]

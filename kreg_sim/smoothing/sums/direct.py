@@ -26,13 +26,14 @@ def direct_sums(request: Request) -> Sums:
     unit, scratch = request.units[-1] if request.degree else 1.0, np.empty(view_step * h_step * width)
     # The error goes with the sum of the weights' sizes, which is the first row unless some are negative.
     products = np.vstack([plan.of_rows, [_SIZE, 0]]) if request.kernel.goes_negative else plan.of_rows
-    data = request.x, request.columns, request.queries_by_set, unit, plan.recipe, products, tile, count, sums.table
+    data = request.x, request.columns, request.queries_by_set, unit, plan.recipe, products, tile, count
+    is_a_mean, points = request.degree == 0, np.arange(request.n)
     for first in range(0, count, h_step):
         h = request.bandwidths[first : first + h_step]
         for start in range(0, sets * queries, view_step):
             weights = np.ndarray((min(view_step, sets * queries - start), len(h), width), float, scratch)
             nearest = fill_weights(request, start, h, weights)
-            _add_up(*data, start, first, h, nearest, weights)
+            _add_up(*data, is_a_mean, points, sums.table, start, first, h, nearest, weights)
     if request.degree:
         sums.values *= (unit / request.units)[:, None] ** request.row_degrees[:, None, None, None]
     return sums
@@ -41,13 +42,13 @@ def direct_sums(request: Request) -> Sums:
 @compiled
 def _add_up(
     x: Floats, columns: Floats, queries: Floats, unit: float, recipe: Ints, products: Ints, tile: int, bandwidths: int,
-    table: Floats, start: int, first_h: int, h: Floats, nearest: Floats, weights: Floats,
+    is_a_mean: bool, points: Ints, table: Floats, start: int, first_h: int, h: Floats, nearest: Floats, weights: Floats,
 ) -> None:  # fmt: skip
     """Fill the table for the (set, query) views from `start`. Each of `products` is a form of the weights and a
     feature."""
     (_, p, n), count, errors = x.shape, queries.shape[1], len(table) - 1
-    points, offsets, values = np.arange(n), np.zeros((p, tile)), np.zeros((len(recipe), tile))
-    are_shared, filled = recipe[:, 1].max() < 0 and n <= tile, -1  # A mean's features are the same at every query.
+    offsets, values = np.zeros((p, tile)), np.zeros((len(recipe), tile))
+    are_shared, filled = is_a_mean and n <= tile, -1  # A mean's features are the same at every query.
     sizes = errors if len(products) > errors else 0
     for view in range(len(weights)):
         index, q = divmod(start + view, count)

@@ -133,7 +133,7 @@ def _spread(
     for i in range(first, last):
         position = x[i] * (1 / step)
         if origin + half <= position < origin + used - half - LANES:
-            node = write_taps(position, origin, half, SPREAD**2, 1.0, SPREADING, weights, 0)
+            node = write_taps(position, origin, half, SPREAD**2, 1.0, SPREADING, weights, np.int64(0))
             for column in range(len(columns)):
                 value, at = splat(columns[column, i]), column * length + node
                 for tap in range(0, SPREAD_TAPS, LANES):
@@ -145,7 +145,7 @@ def _coarsen(finer: Floats, shift: int, grid: Floats) -> None:
     """Node j of the grid lies at node 2 j + shift of the finer one, whose margins are empty."""
     length, fine_length = grid.shape[2], finer.shape[2]
     for line in range(grid.shape[0] * grid.shape[1]):
-        out = grid.reshape(-1, length)[line]
+        out = grid[line // grid.shape[1], line % grid.shape[1]]
         for node in range(length):
             first, even, odd = 2 * node + shift - _COARSENING_TAPS // 2, splat(0.0), splat(0.0)
             if 0 <= first <= fine_length - _COARSENING_TAPS:

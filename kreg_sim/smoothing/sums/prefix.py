@@ -39,7 +39,8 @@ def _deal(x: Floats, columns: Floats, edges: Floats, ends: Ints, rows: Floats) -
     """Fill each set's `rows` with (x, columns) in order of slot. Returns the first row of each slot, and the number
     of slots before each of the ends."""
     (sets, n), count = x.shape, len(edges)
-    ruler, density = _ruler_over(edges, 2 * count + min(n // 16, 4 * count))
+    ruler = np.zeros(2 * count + min(n // 16, 4 * count) + 2, np.int32)
+    density = _fill_ruler(edges, ruler)
     starts = np.zeros((sets, min(n, count + 1) + 2), np.int64)
     bounds = np.empty((sets, *ends.shape), np.int32)
     segments, slots = np.empty(n, np.int32), np.empty(count + 2, np.int32)
@@ -55,14 +56,14 @@ def _deal(x: Floats, columns: Floats, edges: Floats, ends: Ints, rows: Floats) -
 
 
 @subroutine
-def _ruler_over(edges: Floats, marks: int) -> tuple[Ints, float]:
-    """The number of edges before each of some even marks, which shortens a search; and the marks per unit of x."""
-    density, ruler = min(marks / (edges[-1] - edges[0]), 1e300), np.zeros(marks + 2, np.int32)
+def _fill_ruler(edges: Floats, ruler: Ints) -> float:
+    """The number of edges before each of some even marks, which shortens a search. Returns the marks per unit of x."""
+    density = min((len(ruler) - 2) / (edges[-1] - edges[0]), 1e300)
     for edge in edges:
         ruler[np.uint64((edge - edges[0]) * density) + np.uint64(1)] += 1
     for mark in range(1, len(ruler)):
         ruler[mark] += ruler[mark - 1]
-    return ruler, density
+    return density
 
 
 @inlined

@@ -35,7 +35,9 @@ def add_moments(
     """Fill moments[feature, view] for the (set, query) views from `start`. Returns how many shells were used."""
     _, p, n = x.shape
     planes, _, shell_count, width = moments.shape
-    is_a_mean = recipe[:, 1].max() < 0
+    is_a_mean = True
+    for feature in range(len(recipe)):
+        is_a_mean &= recipe[feature, 1] < 0
     step = _PLACED_AT_ONCE if is_a_mean else _SORTED_AT_ONCE
     squares, points = np.empty(n), np.empty(n, np.int64)
     t, places, ends = np.empty(step), np.empty(step, np.int64), np.empty(shell_count + 1, np.int64)

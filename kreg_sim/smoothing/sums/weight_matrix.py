@@ -62,7 +62,8 @@ def _fill(
     radius: float, out: Floats,
 ) -> Floats:  # fmt: skip
     width, count = out.shape[2], queries.shape[1]
-    d, nearest, squarings = np.full(width, np.inf), np.empty(len(out)), _squarings(h)
+    d, nearest, squarings = np.full(width, np.inf), np.empty(len(out)), np.empty(len(h), np.int64)
+    _count_squarings(h, squarings)
     for index in range(start // count, (start + len(out) - 1) // count + 1):
         points, places = x[index], queries[index % len(queries)]
         for view in range(max(index * count - start, 0), min((index + 1) * count - start, len(out))):
@@ -106,11 +107,9 @@ def _fill_from_distances(
 
 
 @subroutine
-def _squarings(h: Floats) -> Ints:
+def _count_squarings(h: Floats, counts: Ints) -> None:
     """A Gaussian at h is the square of that at sqrt(2) h, which on a search's grid is two places on. For each
     bandwidth, how many squarings in a row lead to it."""
-    counts = np.zeros(len(h), np.int64)
-    for k in range(len(h) - 3, -1, -1):
-        if abs((h[k + 2] / h[k]) ** 2 - 2) < 4e-15 and counts[k + 2] < _MOST_SQUARINGS:
-            counts[k] = counts[k + 2] + 1
-    return counts
+    for k in range(len(h) - 1, -1, -1):
+        is_a_square = k + 2 < len(h) and abs((h[k + 2] / h[k]) ** 2 - 2) < 4e-15
+        counts[k] = counts[k + 2] + 1 if is_a_square and counts[k + 2] < _MOST_SQUARINGS else 0
