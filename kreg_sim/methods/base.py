@@ -146,7 +146,8 @@ class Estimator:
         """What `fit` would give, for those sets of x (sets, n, p) and y (sets, n) that gain from sharing the work."""
         return {}
 
-    def shares_a_search(self, rule: str, n: int) -> bool:
+    def shares_a_search(self, rule: str, n: int, p: int) -> bool:
+        """Whether `fit_together` is worth calling."""
         return False
 
     def seconds(self, n: int, p: int, queries: int, values: Any, columns: int) -> float:

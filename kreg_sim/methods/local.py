@@ -64,8 +64,8 @@ class LocalRegression(KernelEstimator):
     def choose(self, rule: str, x: Floats, y: Floats) -> Choice:
         return choose_bandwidth(rule, self.smoother, x, y)
 
-    def shares_a_search(self, rule: str, n: int) -> bool:
-        return together.serves(rule, self.smoother, n)
+    def shares_a_search(self, rule: str, n: int, p: int) -> bool:
+        return together.serves(rule, self.smoother, n, p)
 
     def fit_together(self, x: Floats, y: Floats, queries: Floats, rule: str) -> dict[int, Prediction]:
         sets = np.flatnonzero(together.is_free_of_ties(x))
@@ -84,7 +84,7 @@ class LocalRegression(KernelEstimator):
         return None if self.degree or self.kernel.goes_negative else KernelFormula(self.kernel)
 
     def seconds(self, n: int, p: int, queries: int, values: Any, columns: int) -> float:
-        if isinstance(values[0], str) and self.shares_a_search(values[0], n):
+        if isinstance(values[0], str) and self.shares_a_search(values[0], n, p):
             return 1e-4 + 25 * NANOSECOND * n * (n + 60) * self.terms(p)
         if isinstance(values[0], str):
             return 4e-3 + 2.5 * self.seconds(n, p, n, [1.0] * 20, 1)

@@ -204,11 +204,8 @@ class Fitter:
 
         for i, replicate in enumerate(replicates):
             if prediction := together.get(i) or self.attempt(partial(alone, i), [replicate]):
-                fits[i], degenerate[i], unconverged[i] = (
-                    prediction.values,
-                    prediction.degenerate,
-                    not prediction.converged,
-                )
+                fits[i], degenerate[i] = prediction.values, prediction.degenerate
+                unconverged[i] = not prediction.converged
                 if prediction.choice:
                     self.choices[replicate] = prediction.choice
         return Smoothed(fits[None], fits[None] * np.nan, degenerate, unconverged=unconverged)

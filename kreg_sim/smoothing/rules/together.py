@@ -8,6 +8,7 @@ import numpy as np
 from kreg_sim.arrays import Bools, Floats
 from kreg_sim.smoothing.kernels import ExponentialKernel, GaussianKernel
 from kreg_sim.smoothing.local_polynomial import LocalPolynomial
+from kreg_sim.smoothing.monomials import term_count
 from kreg_sim.smoothing.neighbours import kth_distances
 from kreg_sim.smoothing.rules import fold_count
 from kreg_sim.smoothing.rules.criteria import criterion_floor, criterion_of, out_of_fold
@@ -23,11 +24,13 @@ from kreg_sim.smoothing.rules.search import (
 )
 from kreg_sim.smoothing.smoothed import Samples, Smoothed
 
+_FEW_TERMS = 4  # With more, each set alone gains more from large matrix products.
 
-def serves(rule: str, smoother: LocalPolynomial, n: int) -> bool:
-    """Whether the search is one fine grid, over few enough rows."""
+
+def serves(rule: str, smoother: LocalPolynomial, n: int, p: int) -> bool:
+    """Whether the search is one fine grid, over few enough rows and terms."""
     is_smooth = isinstance(smoother.kernel, GaussianKernel | ExponentialKernel) and not smoother.kernel.goes_negative
-    return is_smooth and rule != "plugin" and n <= FEW_ROWS
+    return is_smooth and rule != "plugin" and n <= FEW_ROWS and term_count(p, smoother.degree) <= _FEW_TERMS
 
 
 def is_free_of_ties(x: Floats) -> Bools:
