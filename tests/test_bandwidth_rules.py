@@ -1,7 +1,9 @@
 import numpy as np
+import pandas as pd
 import pytest
 from brute_force import smoother_weights
 
+import kreg_sim
 from kreg_sim.errors import InputError
 from kreg_sim.methods.local import LocalRegression
 from kreg_sim.smoothing.kernels import KERNELS
@@ -123,9 +125,9 @@ def test_sets_searched_together_get_what_each_would_alone(rule, p, degree, kerne
     y = np.sin(2 * x).sum(axis=2) * rng.integers(0, 2, (12, 1)) + rng.normal(0, 0.3, (12, 30))
     x[4, 1] = x[4, 0]
     method = LocalRegression(degree, kernel=KERNELS[kernel])
-    together = method.fit_together(x, y, queries, rule)
-    assert sorted(together) == [index for index in range(12) if index != 4]
-    for index, found in together.items():
+    together = method.fit_together(x, y, queries, [rule])
+    assert sorted(together) == [(index, 0) for index in range(12) if index != 4]
+    for (index, _), found in together.items():
         alone = method.fit(x[index], y[index], queries, rule, rng)
         assert (found.choice.value, found.choice.limit) == (pytest.approx(alone.choice.value), alone.choice.limit)
         assert found.choice.scores == pytest.approx(alone.choice.scores, rel=1e-6)
@@ -142,3 +144,18 @@ def test_in_large_data_the_widest_windows_are_scored_as_least_squares(rule):
     assert per_column._Criterion(rule, plane, x, y, mass).around(widest).choice.scores[0] == pytest.approx(
         by_the_kernel[0], rel=1e-6
     )
+
+
+def test_rules_that_share_a_block_give_what_each_does_in_a_study_of_its_own(tmp_path):
+    keys = {"n": 40, "sigma": [0.2, 1], "measure": "oracle,quartiles", "queries": 30, "figures": False, "jobs": 1}
+    rules = ["gcv", "plugin", "cv", "aicc", "4-fold"]
+    kreg_sim.run(**keys, bandwidth=rules[:3], replicates=5, out=tmp_path / "a")
+    extended = kreg_sim.run(**keys, bandwidth=rules, replicates=13, out=tmp_path / "a")
+    assert sorted(len(block.tunings) for block in extended.blocks) == [1, 1, 2, 2, 2, 2]
+    for rule in rules:
+        alone, rows = kreg_sim.run(**keys, bandwidth=rule, replicates=13), extended.summary["selector"] == rule
+        pd.testing.assert_frame_equal(extended.summary[rows].reset_index(drop=True), alone.summary, rtol=1e-7)
+        for name in ("choices", "curves"):
+            table = getattr(extended.measured, name)
+            found = table[rows[table["cell"]].to_numpy()].drop(columns="cell").to_numpy()
+            assert found == pytest.approx(getattr(alone.measured, name).drop(columns="cell").to_numpy(), rel=1e-7)

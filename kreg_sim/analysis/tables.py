@@ -17,6 +17,7 @@ from kreg_sim.simulation.decomposition import QUANTITIES, Decomposition
 from kreg_sim.simulation.planning import Members, members_of
 from kreg_sim.simulation.runner import is_precise
 from kreg_sim.simulation.stores import Store
+from kreg_sim.simulation.tally import Tally
 from kreg_sim.study import KEYS, USUAL_KEYS, Cell, Study
 
 MEASURED = (*with_errors(QUANTITIES), "noise_variance", "degenerate")
@@ -104,10 +105,18 @@ def _counts(part: Decomposition) -> dict[str, Floats]:
         "replicates": np.full(len(members.positions), float(tally.count)),
     }
     if len(tally.choices):
-        chosen, at_limit = tally.choices.T
-        counts["chosen_low"], counts["chosen"], counts["chosen_high"] = np.quantile(chosen, [0.25, 0.5, 0.75])
-        counts["at_limit"] = at_limit.mean()
+        chosen, at_limit = tally.choices.reshape(tally.count, -1, 2)[:, members.tunings].T
+        counts["chosen_low"], counts["chosen"], counts["chosen_high"] = np.quantile(chosen, [0.25, 0.5, 0.75], axis=1)
+        counts["at_limit"] = at_limit.mean(axis=1)
     return counts
+
+
+def _of_one_rule(tally: Tally, position: int) -> tuple[Floats, Floats]:
+    """The rows (replicate, value chosen), and the rows (replicate, value tried, criterion)."""
+    rules = len(tally.choices) // tally.count
+    replicates, positions = np.divmod(tally.curves[:, 0], rules)
+    curves = np.column_stack([replicates, tally.curves[:, 1:]])[positions == position]
+    return np.column_stack([np.arange(tally.count), tally.choices[position::rules, 0]]), curves
 
 
 def key_frame(cells: Sequence[Cell], chosen: Floats) -> pd.DataFrame:
@@ -163,9 +172,10 @@ def measure(study: Study, blocks: list[Block], store: Store) -> Measurements:
             columns[name][rows] = values
         for row, response in zip(rows, part.members.responses, strict=True) if tally.failures else ():
             failures += [(row, f.replicate, f.message) for f in tally.failures if f.response == response]
-        if len(chosen := tally.choices[:, 0]):
-            choices.append(np.column_stack([np.full(len(chosen), rows[0]), np.arange(len(chosen)), chosen]))
-            curves.append(np.column_stack([np.full(len(tally.curves), rows[0]), tally.curves]))
+        for row, rule in zip(rows, part.members.tunings, strict=True) if len(tally.choices) else ():
+            chosen, curve = _of_one_rule(tally, rule)
+            choices.append(np.insert(chosen, 0, row, axis=1))
+            curves.append(np.insert(curve, 0, row, axis=1))
     exact_estimates = _add_exact_values(study, columns, estimates)
     paired_mse = np.full((count, 1 + GROUPS), np.nan)
     for part in decompositions(study, blocks, store, on_a_rules_noise=True):

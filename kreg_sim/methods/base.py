@@ -142,8 +142,9 @@ class Estimator:
         smoothed = self.smooth(Samples.single(x, y), queries, [chosen])
         return Prediction(smoothed.fit.ravel(), smoothed.degenerate.ravel(), choice)
 
-    def fit_together(self, x: Floats, y: Floats, queries: Floats, rule: str) -> dict[int, Prediction]:
-        """What `fit` would give, for those sets of x (sets, n, p) and y (sets, n) that gain from sharing the work."""
+    def fit_together(self, x: Floats, y: Floats, queries: Floats, rules: Any) -> dict[tuple[int, int], Prediction]:
+        """What `fit` would give, by set and rule, for those sets of x (sets, n, p) and y (sets, n) that gain from
+        sharing the work."""
         return {}
 
     def shares_a_search(self, rule: str, n: int, p: int) -> bool:

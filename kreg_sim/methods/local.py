@@ -67,14 +67,14 @@ class LocalRegression(KernelEstimator):
     def shares_a_search(self, rule: str, n: int, p: int) -> bool:
         return together.serves(rule, self.smoother, n, p)
 
-    def fit_together(self, x: Floats, y: Floats, queries: Floats, rule: str) -> dict[int, Prediction]:
-        sets = np.flatnonzero(together.is_free_of_ties(x))
-        if not len(sets):
-            return {}
-        choices = together.choose_together(rule, self.smoother, x[sets], y[sets])
-        found = together.fit_together(self.smoother, x[sets], y[sets], queries, np.array([c.value for c in choices]))
-        predictions = map(Prediction, found.fit[0, :, 0], found.degenerate[:, 0], choices)
-        return dict(zip(sets.tolist(), predictions, strict=True))
+    def fit_together(self, x: Floats, y: Floats, queries: Floats, rules: Any) -> dict[tuple[int, int], Prediction]:
+        sets, predictions = np.flatnonzero(together.is_free_of_ties(x)).tolist(), {}
+        x, y = x[sets], y[sets]
+        for position, choices in enumerate(together.choose_together(rules, self.smoother, x, y) if sets else ()):
+            found = together.fit_together(self.smoother, x, y, queries, np.array([choice.value for choice in choices]))
+            for i, choice in enumerate(choices):
+                predictions[sets[i], position] = Prediction(found.fit[0, i, 0], found.degenerate[i, 0], choice)
+        return predictions
 
     def theory(self, setting: Setting) -> Theory | None:
         applies = not self.ridge and has_constants(self.kernel, self.degree, setting.p)
@@ -85,7 +85,7 @@ class LocalRegression(KernelEstimator):
 
     def seconds(self, n: int, p: int, queries: int, values: Any, columns: int) -> float:
         if isinstance(values[0], str) and self.shares_a_search(values[0], n, p):
-            return 1e-4 + 25 * NANOSECOND * n * (n + 60) * self.terms(p)
+            return len(values) * (1e-4 + 25 * NANOSECOND * n * (n + 60) * self.terms(p))
         if isinstance(values[0], str):
             return 4e-3 + 2.5 * self.seconds(n, p, n, [1.0] * 20, 1)
         return NANOSECOND * routes.study_cost(self.kernel, self.degree, n, p, queries, len(values), columns)

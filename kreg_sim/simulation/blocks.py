@@ -76,7 +76,7 @@ class Block:
 
     @property
     def shares_a_search(self) -> bool:
-        """Whether a rule chooses the tuning, for several replicates at once."""
+        """Whether its rules choose their tunings together, for several replicates at once."""
         return isinstance(rule := self.tunings[0], str) and self.method.shares_a_search(rule, self.n, self.p)
 
     @property

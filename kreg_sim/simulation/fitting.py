@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable
 from functools import partial
+from itertools import product
 from typing import TypeVar
 
 import numpy as np
@@ -37,7 +38,7 @@ class Fitter:
             block.linear and self.method.keeps_constants
         )
         self.failures: dict[tuple[int, int], str] = {}  # by replicate and response
-        self.choices: dict[int, Choice] = {}  # by replicate
+        self.choices: dict[tuple[int, int], Choice] = {}  # by replicate and rule
         self.unconverged: dict[int, Bools] = {}  # by replicate, for each tuning
 
     def attempt(self, call: Callable[[], T], replicates: Iterable[int], responses: Bools | bool = True) -> T | None:
@@ -50,6 +51,10 @@ class Fitter:
                 for s in np.flatnonzero(np.broadcast_to(responses, len(self.sigmas))):
                     self.failures.setdefault((replicate, int(s)), one_line(error))
             return None
+
+    def choices_of(self, replicates: range) -> list[Choice | None]:
+        """Each replicate's, rule by rule. None where it failed."""
+        return [self.choices.get(key) for key in product(replicates, range(len(self.block.tunings)))]
 
     def floor(self, points: Floats) -> Floats:
         """(responses, points): the variance of unit noise."""
@@ -115,7 +120,8 @@ class Fitter:
         measures = [option.part for option in self.block.measures]
         measured: Measured = {column: np.zeros(error.shape[:3]) for measure in measures for column in measure.columns}
         if isinstance(self.block.tunings[0], str):
-            tunings = np.array([[self.choices[r].value if r in self.choices else np.nan] for r in replicates], float)
+            chosen = [choice.value if choice else np.nan for choice in self.choices_of(replicates)]
+            tunings = np.reshape(np.array(chosen, float), (len(replicates), -1))
         else:
             tunings = np.tile(np.array(self.block.tunings, float), (len(replicates), 1))
         weights = points.weights / points.weights.sum(axis=1, keepdims=True).clip(1e-300)
@@ -193,21 +199,22 @@ class Fitter:
         return Smoothed(fits, self._by_response(of_noise**2), found.degenerate, unconverged=found.unconverged)
 
     def _predicted(self, replicates: range, x: Floats, y: Floats, points: Floats) -> Smoothed:
-        """The replicates of one cell, by a rule or an estimator that is not linear."""
-        block, value = self.block, self.block.tunings[0]
-        together = self.method.fit_together(x, y, points, str(value)) if block.shares_a_search else {}
-        shape = len(replicates), 1, len(points)
+        """The replicates of one response, by rules or by an estimator that is not linear."""
+        block = self.block
+        together = self.method.fit_together(x, y, points, block.tunings) if block.shares_a_search else {}
+        shape = len(replicates), len(block.tunings), len(points)
         fits, degenerate, unconverged = np.zeros(shape), np.zeros(shape, bool), np.zeros(shape[:2], bool)
 
-        def alone(i: int) -> Prediction:
-            return self.method.fit(x[i], y[i], points, value, block.streams.generator(replicates[i], ESTIMATOR))
+        def alone(i: int, t: int) -> Prediction:
+            rng = block.streams.generator(replicates[i], ESTIMATOR)
+            return self.method.fit(x[i], y[i], points, block.tunings[t], rng)
 
-        for i, replicate in enumerate(replicates):
-            if prediction := together.get(i) or self.attempt(partial(alone, i), [replicate]):
-                fits[i], degenerate[i] = prediction.values, prediction.degenerate
-                unconverged[i] = not prediction.converged
+        for i, t in product(range(len(replicates)), range(len(block.tunings))):
+            if prediction := together.get((i, t)) or self.attempt(partial(alone, i, t), [replicates[i]]):
+                fits[i, t], degenerate[i, t] = prediction.values, prediction.degenerate
+                unconverged[i, t] = not prediction.converged
                 if prediction.choice:
-                    self.choices[replicate] = prediction.choice
+                    self.choices[replicates[i], t] = prediction.choice
         return Smoothed(fits[None], fits[None] * np.nan, degenerate, unconverged=unconverged)
 
 

@@ -105,8 +105,12 @@ def block_of(study: Study, cell: Cell, response: Response) -> Block:
 
 
 def _cut_to_size(whole: Block) -> list[Block]:
-    """Cells that are not linear share nothing but the draws, and are slow: each is a block."""
-    room = max(1, _FITS_IN_A_BLOCK // whole.points) if whole.linear else 1
+    """Cells that are not linear are slow, and each is a block, except that rules may share a search."""
+    if not whole.linear:
+        shared = tuple(value for value in whole.tunings if replace(whole, tunings=(value,)).shares_a_search)
+        grids = [grid for grid in (shared, *((value,) for value in whole.tunings if value not in shared)) if grid]
+        return [replace(whole, responses=(response,), tunings=grid) for response in whole.responses for grid in grids]
+    room = max(1, _FITS_IN_A_BLOCK // whole.points)
     width = min(room, len(whole.tunings), _MOST_TUNINGS)
     height = min(room // width, _MOST_RESPONSES)
     return [

@@ -140,9 +140,9 @@ class _Task:
         tally.unconverged = np.reshape(unconverged, (-1, len(tunings))).sum(axis=0, dtype=float)
         if not isinstance(tunings[0], str):
             return
-        choices = [fitter.choices.get(replicate) for replicate in self.replicates]
+        choices = fitter.choices_of(self.replicates)
         tally.choices = np.array([(c.value, c.limit is not None) if c else (np.nan, False) for c in choices], float)
-        for replicate, choice in zip(self.replicates, choices, strict=True):
-            if choice and replicate < CURVES_KEPT:
-                curve = np.column_stack([np.full(len(choice.tried), replicate), choice.tried, choice.scores])
+        for row, choice in enumerate(choices, self.replicates.start * len(tunings)):
+            if choice and row < CURVES_KEPT * len(tunings):
+                curve = np.column_stack([np.full(len(choice.tried), row), choice.tried, choice.scores])
                 tally.curves = np.concatenate([tally.curves, curve])

@@ -41,9 +41,9 @@ class Tally:
     kept: Measured = field(default_factory=dict)  # (responses, replicates, tunings), for quantiles
 
     unconverged: Floats = field(default_factory=lambda: np.zeros(1))  # (tunings,)
-    # For a rule, a row for each replicate: the value chosen, and 1 if the search stopped at a limit.
+    # A row for each replicate and, within that, each rule: the value chosen, and 1 if the search stopped at a limit.
     choices: Floats = field(default_factory=lambda: np.empty((0, 2)))
-    # For its first replicates, a row for each value tried: the replicate, the value and the criterion.
+    # For the first replicates, a row for each value tried: the row of `choices`, the value and the criterion.
     curves: Floats = field(default_factory=lambda: np.empty((0, 3)))
     failures: tuple[Failure, ...] = ()
 

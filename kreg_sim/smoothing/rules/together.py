@@ -1,7 +1,10 @@
-"""A rule's bandwidth for each of many small data sets, and the fits that follow, in a few passes over them all.
+"""Some rules' bandwidths for each of many small data sets, and the fits that follow, in a few passes over them all.
 
 One at a time, such a search is nearly all set-up. Measured in its own diameter, every set has the same grid.
 """
+
+from collections.abc import Iterator, Sequence
+from functools import cache
 
 import numpy as np
 
@@ -38,8 +41,9 @@ def is_free_of_ties(x: Floats) -> Bools:
     return np.diff(np.sort(x[:, :, -1], axis=1), axis=1).min(axis=1) > 0
 
 
-def choose_together(rule: str, smoother: LocalPolynomial, x: Floats, y: Floats) -> list[Choice]:
-    """What `choose_bandwidth` gives for each set of x (sets, n, p) and y (sets, n). They must be free of ties."""
+def choose_together(rules: Sequence[str], smoother: LocalPolynomial, x: Floats, y: Floats) -> list[list[Choice]]:
+    """What `choose_bandwidth` gives under each rule, for each set of x (sets, n, p) and y (sets, n). The sets must
+    be free of ties."""
     order = np.argsort(x[:, :, -1], axis=1)
     x, y = np.take_along_axis(x, order[:, :, None], 1), np.take_along_axis(y - y.mean(axis=1)[:, None], order, 1)
     diameters = np.linalg.norm(np.ptp(x, axis=1), axis=1)
@@ -47,13 +51,16 @@ def choose_together(rule: str, smoother: LocalPolynomial, x: Floats, y: Floats) 
 
     spacings = np.median(_distances_to_the_nearest(x), axis=1)
     steps = fine_steps(lowest_bandwidth(smoother.kernel, 1.0, x.shape[2], tied=False) * spacings)
-    grid, firsts = fine_grid(steps.max()), steps.max() - steps
-    scores = np.where(np.arange(len(grid)) < firsts[:, None], np.inf, _scores(rule, smoother, x, y, grid))
+    grid = fine_grid(steps.max())
+    is_too_narrow, tried = np.arange(len(grid)) < (steps.max() - steps)[:, None], np.outer(diameters, grid)
 
-    bests = best_positions(scores, criterion_floor(rule, y))
-    values = between_the_points(grid, scores, bests) * diameters
-    found = zip(np.outer(diameters, grid), scores, bests.tolist(), values.tolist(), strict=True)
-    return [choice_at(*of_one_set) for of_one_set in found]
+    choices = []
+    for rule, scores in zip(rules, _scores(rules, smoother, x, y, grid), strict=True):
+        scores[is_too_narrow] = np.inf
+        bests = best_positions(scores, criterion_floor(rule, y))
+        values = between_the_points(grid, scores, bests) * diameters
+        choices.append(list(map(choice_at, tried, scores, bests.tolist(), values.tolist())))
+    return choices
 
 
 def _distances_to_the_nearest(x: Floats) -> Floats:
@@ -64,12 +71,19 @@ def _distances_to_the_nearest(x: Floats) -> Floats:
     return np.minimum(gaps[:, :-1], gaps[:, 1:])
 
 
-def _scores(rule: str, smoother: LocalPolynomial, x: Floats, y: Floats, h: Floats) -> Floats:
-    """(sets, bandwidths)."""
-    if folds := fold_count(rule):
-        return criterion_of("cv", y[:, None], out_of_fold(folds, smoother, _samples(x, y), x, h), None, None)
-    smoothed = smoother.smooth(_samples(x, y), x, h, leave_out=rule == "cv")
-    return criterion_of(rule, y[:, None], smoothed.fit[0], smoothed.leverage, None)
+def _scores(rules: Sequence[str], smoother: LocalPolynomial, x: Floats, y: Floats, h: Floats) -> Iterator[Floats]:
+    """(sets, bandwidths), for each rule. Those that leave nothing out have the same fits."""
+
+    @cache
+    def at_the_data(leave_out: bool) -> Smoothed:
+        return smoother.smooth(_samples(x, y), x, h, leave_out=leave_out)
+
+    for rule in rules:
+        if folds := fold_count(rule):
+            yield criterion_of("cv", y[:, None], out_of_fold(folds, smoother, _samples(x, y), x, h), None, None)
+        else:
+            smoothed = at_the_data(rule == "cv")
+            yield criterion_of(rule, y[:, None], smoothed.fit[0], smoothed.leverage, None)
 
 
 def fit_together(smoother: LocalPolynomial, x: Floats, y: Floats, queries: Floats, h: Floats) -> Smoothed:
