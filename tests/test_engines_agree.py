@@ -13,8 +13,10 @@ from kreg_sim.smoothing.local_polynomial import LocalPolynomial
 from kreg_sim.smoothing.refits import Refitter
 from kreg_sim.smoothing.smoothed import Samples
 from kreg_sim.smoothing.sorting import sorted_order
+from kreg_sim.smoothing.sums import frames
 from kreg_sim.smoothing.sums.direct import direct_sums
 from kreg_sim.smoothing.sums.plane import plane_sums
+from kreg_sim.smoothing.sums.prefix import prefix_sums
 from kreg_sim.smoothing.sums.request import Sums
 from kreg_sim.smoothing.sums.shells import shell_sums
 
@@ -255,3 +257,22 @@ def test_a_column_far_narrower_than_the_window_is_not_handed_back(kernel, engine
     by_windows = model.smooth(*arguments, engine=no_sums)
     monkeypatch.delattr(Refitter, "refit")
     assert_same(model.smooth(*arguments, engine=engine), by_windows)
+
+
+@pytest.mark.parametrize("kernel", ["epanechnikov", "triangular"])
+@pytest.mark.parametrize("seed", range(5))
+def test_repeated_queries_among_tied_data_have_the_same_fit(kernel, seed):
+    rng = np.random.default_rng(seed)
+    x = DESIGNS["ties"](rng, (1, 1500, 1))
+    samples = Samples(x, rng.uniform(-1, 1, (1, 1, 1500)))
+    queries = rng.permutation(np.repeat(x[0, :5] + 1e-3, 2, axis=0))
+    h = np.geomspace(0.02, 0.3, 3) * np.ptp(x)
+    model = LocalPolynomial(KERNELS[kernel], 1)
+    assert_same(*(model.smooth(samples, queries, h, engine=engine) for engine in (prefix_sums, direct_sums)))
+
+
+@given(st.integers(0, 2**32))
+def test_equal_ends_of_windows_have_equal_ranks(seed):
+    q = np.sort(np.random.default_rng(seed).integers(0, 9, 150) / 8)
+    edges, ranks = frames._window_ends(q, np.array([0.125, 0.25]), split=True)
+    assert (ranks == np.searchsorted(edges, edges[ranks - 1], side="right")).all()

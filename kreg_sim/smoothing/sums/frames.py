@@ -34,7 +34,7 @@ class Layout(NamedTuple):
     """A kernel with odd powers has two pieces in a window, one on either side of the query. Pieces are half-open."""
 
     order: Ints  # of the queries
-    edges: Floats  # the sorted ends of all pieces
+    edges: Floats  # the distinct ends of all pieces, in order
     ends: Ints  # (queries, bandwidths, pieces + 1): how many edges there are up to each
     lengths: Ints  # of the polynomials K and K^2
     runs: list[Frames]
@@ -99,8 +99,11 @@ def _window_ends(q: Floats, radii: Floats, split: bool) -> tuple[Floats, Ints]:
     np.nextafter(high, np.inf, out=high, where=high - q <= radii)
     ends = np.stack([low, np.broadcast_to(q, low.shape), high] if split else [low, high], axis=2)
     order, ranks = sorted_order(ends.ravel()), np.empty(ends.size, np.int32)
-    ranks[order] = np.arange(1, ends.size + 1)
-    return ends.ravel()[order], ranks.reshape(ends.shape)
+    edges = ends.ravel()[order]
+    # Equal ends are one edge. Ranked apart, a window could reach outside its frame.
+    is_new = np.append(True, edges[1:] > edges[:-1])
+    ranks[order] = np.cumsum(is_new)
+    return edges[is_new], ranks.reshape(ends.shape)
 
 
 def _frame_starts(q: Floats, width: float) -> Ints:
