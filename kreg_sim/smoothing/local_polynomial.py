@@ -249,7 +249,9 @@ class LocalPolynomial:
         return self._split_off_doubt(out[:, : sums.fits])
 
     def _split_off_doubt(self, lines: Floats) -> tuple[Floats, Ints]:
-        return lines[:-1], np.flatnonzero(~(lines[-1] < self.tolerance**2))
+        # Negative weights let rounding grow in the solve by more than its estimate sees.
+        tolerance = self.tolerance / 30 if self.degree and self.kernel.goes_negative else self.tolerance
+        return lines[:-1], np.flatnonzero(~(lines[-1] < tolerance**2))
 
     def _penalties(self, request: Request) -> Floats:
         if not self.ridge:
