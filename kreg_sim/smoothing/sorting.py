@@ -21,6 +21,15 @@ def sorted_order(values: Floats) -> Ints:
     return np.argsort(values)
 
 
+def distinct_values(values: Floats) -> tuple[Floats, Ints]:
+    """In order, and each value's position among them."""
+    order, positions = sorted_order(values), np.empty(len(values), np.int64)
+    ranked = values[order]
+    is_new = np.append(True, ranked[1:] > ranked[:-1])
+    positions[order] = np.cumsum(is_new) - 1
+    return ranked[is_new], positions
+
+
 @compiled
 def _sort_by_counting(values: Floats, low: float, high: float, order: Ints) -> bool:
     """Deal the values into even bins, and finish by insertion. It gives up if the bins are crowded."""

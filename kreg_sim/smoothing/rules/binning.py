@@ -6,7 +6,7 @@ import numpy as np
 
 from kreg_sim.arrays import Floats, Ints
 from kreg_sim.smoothing.smoothed import Samples
-from kreg_sim.smoothing.sorting import sorted_order
+from kreg_sim.smoothing.sorting import distinct_values
 
 
 @dataclass(frozen=True)
@@ -24,9 +24,7 @@ class Bins:
 
 def bin_column(x: Floats, mass: Floats, most: int) -> Bins:
     """Each distinct value alone if there are few enough; else bins limited in both count and width."""
-    order, of = sorted_order(x), np.empty(len(x), np.int64)
-    is_new = np.append(True, np.diff(ranked := x[order]) > 0)
-    distinct, of[order] = ranked[is_new], np.cumsum(is_new) - 1
+    distinct, of = distinct_values(x)
     if len(distinct) > 2 * most:
         by_rank = np.arange(len(distinct)) * most // len(distinct)
         by_width = ((distinct - distinct[0]) / (distinct[-1] - distinct[0]) * (most // 2)).astype(int)

@@ -13,7 +13,7 @@ from numpy.polynomial import polynomial
 
 from kreg_sim.arrays import Floats, Ints
 from kreg_sim.smoothing.kernels import CompactKernel
-from kreg_sim.smoothing.sorting import sorted_order
+from kreg_sim.smoothing.sorting import distinct_values, sorted_order
 from kreg_sim.smoothing.sums.request import EPSILON, Request, runs_within_ratio, whole_lanes
 
 _WINDOWS_WORTH_KEEPING = 2**15
@@ -98,12 +98,9 @@ def _window_ends(q: Floats, radii: Floats, split: bool) -> tuple[Floats, Ints]:
     np.nextafter(low, np.inf, out=low, where=q - low > radii)
     np.nextafter(high, np.inf, out=high, where=high - q <= radii)
     ends = np.stack([low, np.broadcast_to(q, low.shape), high] if split else [low, high], axis=2)
-    order, ranks = sorted_order(ends.ravel()), np.empty(ends.size, np.int32)
-    edges = ends.ravel()[order]
     # Equal ends are one edge. Ranked apart, a window could reach outside its frame.
-    is_new = np.append(True, edges[1:] > edges[:-1])
-    ranks[order] = np.cumsum(is_new)
-    return edges[is_new], ranks.reshape(ends.shape)
+    edges, positions = distinct_values(ends.ravel())
+    return edges, (positions + 1).astype(np.int32).reshape(ends.shape)
 
 
 def _frame_starts(q: Floats, width: float) -> Ints:
