@@ -29,6 +29,7 @@ _OPTIONS: dict[str, Any] = {"fastmath": set(_FUSED), "error_model": "numpy", "no
 # from these too, so their digest goes into the name that the cache is filed under.
 _SHARED = (
     "compiled.py",
+    "lane_math.py",
     "smoothing/kernels.py",
     *(f"smoothing/sums/{name}.py" for name in ("bells", "geometry", "request")),
 )

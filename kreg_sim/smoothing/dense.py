@@ -7,7 +7,7 @@ the windows are not much smaller than the data.
 
 import numpy as np
 
-from kreg_sim.arrays import Floats
+from kreg_sim.arrays import SMALL_PRODUCT, Floats, aligned
 from kreg_sim.compiled import LANES, compiled, load, splat, total
 from kreg_sim.smoothing.kernels import CompactKernel
 from kreg_sim.smoothing.monomials import products, term_count, term_values
@@ -17,8 +17,6 @@ from kreg_sim.smoothing.sums.weight_matrix import MOST_FLOATS, fill_weights
 
 # The weights stay in cache, unless they would be too few rows for a quick product with few features, or with many.
 _WEIGHTS_AT_ONCE, _FEW_FEATURES, _ROWS_FOR_FEW, _ROWS_FOR_MANY = 2**17, 64, 48, 256
-# With few features, BLAS is quickest on stretches of the data that take at most this many multiplications.
-_SMALL_PRODUCT = 10**6
 _NO_PENALTIES, _NO_ROWS = np.empty((0, 0)), np.empty(0, np.int64)
 
 
@@ -40,12 +38,12 @@ class _Fitter:
         rows = min(_ROWS_FOR_FEW, 4 * height) if has_few else _ROWS_FOR_MANY
         in_cache = _WEIGHTS_AT_ONCE // (2 * n if degree else n)  # A polynomial takes as much room again.
         self.step = min(queries, max(1, max(in_cache, min(rows, MOST_FLOATS // 8 // n)) // count))
-        self.stretches = 1 + n * height * self.step * count // _SMALL_PRODUCT if has_few else 1
+        self.stretches = 1 + n * height * self.step * count // SMALL_PRODUCT if has_few else 1
         width = self.stretches * whole_lanes(-(-n // self.stretches))
         self.basis = np.zeros((self.terms, width))
         self.features = np.zeros((width, height), order="C" if has_few else "F")
-        self.weights = np.empty((self.step, count, width))
-        self.polynomials = np.empty((self.step * count if variance_columns and degree else 0, width))
+        self.weights = aligned(self.step, count, width)
+        self.polynomials = aligned(self.step * count if variance_columns and degree else 0, width)
         self.table = np.ones((height + 1, whole_lanes(self.step * count)))
 
     def lines_of(self, index: int) -> Floats:

@@ -7,14 +7,14 @@ A polynomial has many, so its points are first put in order of shell, and each s
 import numpy as np
 
 from kreg_sim.arrays import Floats, Ints
-from kreg_sim.compiled import LANES, compiled, inlined, item, lanes, load, splat, store, subroutine
+from kreg_sim.compiled import LANES, compiled, inlined, item, load, splat, store, subroutine
+from kreg_sim.lane_math import first_powers
 from kreg_sim.smoothing.kernels import TIE
 from kreg_sim.smoothing.sums.geometry import fill_features, squared_distances, within
 
 # What a shell's position is measured in.
 COMPACT, SQUARE_BEYOND_NEAREST, DISTANCE = range(3)
 MANTISSA_BITS = 52
-_NONE, _SEVERAL = -1, -2
 _PLACED_AT_ONCE, _SORTED_AT_ONCE = 512, 4096
 _TILE = 132  # points whose features stay in the nearest cache; a power of two would crowd one part of it
 _FEATURES_A_PASS = 5
@@ -28,89 +28,118 @@ def planes_for(recipe: Ints) -> int:
 
 @compiled
 def add_moments(
-    x: Floats, columns: Floats, queries: Floats, left_out: Ints, unit: float, recipe: Ints, start: int,
-    nearest: Floats, lone: Ints, kind: int, power: int, scale: float, reach: float, shift: int, first: int,
+    x: Floats, columns: Floats, queries: Floats, left_out: Ints, unit: float, recipe: Ints, everyone: Ints,
+    start: int, nearest: Floats, lone: Ints, kind: int, power: int, scale: float, reach: float, shift: int, first: int,
     lookup: Ints, edges: Floats, moments: Floats,
 ) -> int:  # fmt: skip
-    """Fill moments[feature, view] for the (set, query) views from `start`. Returns how many shells were used."""
+    """Fill moments[feature, view] for the (set, query) views from `start`. Returns how many shells were used.
+    The last shell is a spare one, for points that are out of reach."""
     _, p, n = x.shape
     planes, _, shell_count, width = moments.shape
-    is_a_mean = True
+    is_a_mean, spare = True, shell_count - 1
     for feature in range(len(recipe)):
         is_a_mean &= recipe[feature, 1] < 0
     step = _PLACED_AT_ONCE if is_a_mean else _SORTED_AT_ONCE
-    squares, points = np.empty(n), np.empty(n, np.int64)
+    squares, near = np.empty(n), np.empty(n, np.int64)
     t, places, ends = np.empty(step), np.empty(step, np.int64), np.empty(shell_count + 1, np.int64)
     sorted_t, sorted_points = np.empty(step), np.empty(step, np.int64)
     offsets, table, powers = np.zeros((p, _TILE)), np.zeros((planes, _TILE)), np.empty((_TILE, width))
-    high = shell_count if kind == COMPACT else 1
+    high = spare if kind == COMPACT else 1
     for i in range(0, moments.size, LANES):
         store(moments, i, splat(0.0))
     for view in range(len(nearest)):
         index, q = divmod(start + view, len(queries))
         nearest[view] = squared_distances(x[index], queries[q], left_out[q], squares)
+        if kind == COMPACT and nearest[view] > edges[0]:
+            lone[view] = _lone_point(squares, nearest[view] * (1 + 4 * TIE))
         floor = nearest[view] if kind == SQUARE_BEYOND_NEAREST else 0.0
-        count = within(squares, min(floor + reach, 1e300), points)
-        tied, found = nearest[view] * (1 + 4 * TIE), np.int64(_NONE)
-        for done in range(0, count, step):
-            some = points[done : min(done + step, count)]
+        limit = min(floor + reach, 1e300)
+        points = near[: _keep_near(squares, limit, near)] if _most_are_beyond(squares, limit) else everyone
+        for done in range(0, len(points), step):
+            some = points[done : done + step]
+            of_some = squares[done : done + len(some)]
             if kind == COMPACT:
-                found = _place_by_radius(
-                    squares, some, power, scale, shift, first, lookup, edges, tied, found, t, places
-                )
+                _place_by_radius(of_some, power, scale, shift, first, lookup, edges, t, places)
             else:
-                high = max(high, 1 + _place_by_bits(squares, some, kind, floor, scale, reach, shift, first, t, places))
+                high = max(high, 1 + _place_by_bits(of_some, kind, floor, scale, reach, shift, first, spare, t, places))
             if is_a_mean:
                 _add_one_by_one(t, places, columns[index], recipe, some, view, moments)
                 continue
             _sort_by_shell(t, places, some, ends, sorted_t, sorted_points)
-            shell = np.int64(0)
-            for low in range(0, len(some), _TILE):
-                tile = sorted_points[low : min(low + _TILE, len(some))]
+            shell, in_reach = np.int64(0), ends[spare - 1]
+            for low in range(0, in_reach, _TILE):
+                tile = sorted_points[low : min(low + _TILE, in_reach)]
                 fill_features(x[index], columns[index], queries[q], unit, tile, recipe, offsets, table)
                 _fill_powers(sorted_t[low : low + len(tile)], powers)
                 shell = _add_shell_by_shell(table, powers, ends, shell, low, low + len(tile), view, moments)
-        lone[view] = found if found >= 0 and tied <= reach else _NONE
     return high
 
 
 @subroutine
+def _lone_point(squares: Floats, limit: float) -> int:
+    """The position of the one square up to `limit`, or -1 if there are several."""
+    count = positions = 0
+    for i in range(len(squares)):
+        count += squares[i] <= limit
+        positions += i if squares[i] <= limit else 0
+    return positions if count == 1 else -1
+
+
+@subroutine
+def _most_are_beyond(squares: Floats, limit: float) -> bool:
+    """Or enough that it pays to pick out the others. A sample tells."""
+    beyond = sample = 0
+    for i in range(0, len(squares), 1 + len(squares) // 32):
+        beyond, sample = beyond + (squares[i] > limit), sample + 1
+    return 3 * beyond > sample
+
+
+@subroutine
+def _keep_near(squares: Floats, limit: float, points: Ints) -> int:
+    """Move the squares up to `limit` to the front, list their `points`, and count them."""
+    count = within(squares, limit, points)
+    for i in range(count):
+        squares[i] = item(squares, points[i])
+    return count
+
+
+@subroutine
 def _place_by_radius(
-    squares: Floats, points: Ints, power: int, scale: float, shift: int, first: int, lookup: Ints, edges: Floats,
-    tied: float, lone: int, t: Floats, shells: Ints,
-) -> int:  # fmt: skip
-    """Returns `lone`, updated to the one point so far whose square is at most `tied`, or to _SEVERAL."""
-    inverse = 1 / scale**2
-    for i in range(len(points)):
-        square = item(squares, points[i])
-        if square <= tied:
-            lone = points[i] if lone == _NONE else _SEVERAL
-        found = item(lookup, max((np.float64(square).view(np.int64) >> shift) - first, 0))
-        while square > item(edges, found):
-            found += 1
-        shells[i], t[i] = found, square * inverse
+    squares: Floats, power: int, scale: float, shift: int, first: int, lookup: Ints, edges: Floats, t: Floats,
+    shells: Ints,
+) -> None:  # fmt: skip
+    inverse, last = 1 / scale**2, len(lookup) - 1
+    for i in range(len(squares)):
+        t[i] = min(squares[i] * inverse, 4.0)
+        shells[i] = min(max(int(np.float64(squares[i]).view(np.int64) >> shift) - first, 0), last)
+    for i in range(len(squares)):
+        found = item(lookup, shells[i])
+        if found < 0:
+            found = ~found
+            while found < len(edges) and squares[i] > item(edges, found):
+                found += 1
+        shells[i] = found
     if power != 2:
-        for i in range(len(points)):
+        for i in range(len(squares)):
             t[i] = np.sqrt(t[i]) * (t[i] if power == 3 else 1.0)
-    return lone
 
 
 @subroutine
 def _place_by_bits(
-    squares: Floats, points: Ints, kind: int, floor: float, offset: float, reach: float, shift: int, first: int,
+    squares: Floats, kind: int, floor: float, offset: float, reach: float, shift: int, first: int, spare: int,
     t: Floats, shells: Ints,
 ) -> int:  # fmt: skip
-    """Returns the highest shell."""
-    for i in range(len(points)):
-        t[i] = min(item(squares, points[i]) - floor, reach)
+    """Returns the highest shell in reach."""
+    for i in range(len(squares)):
+        t[i] = squares[i] - floor
     if kind == DISTANCE:
-        for i in range(len(points)):
+        for i in range(len(squares)):
             t[i] = np.sqrt(t[i])
-    highest = 0
-    for i in range(len(points)):
-        bits = np.float64(t[i] + offset).view(np.int64)
-        shells[i] = (bits >> shift) - first
-        highest = max(highest, shells[i])
+    highest, farthest = 0, np.sqrt(reach) if kind == DISTANCE else reach
+    for i in range(len(squares)):
+        bits, is_in_reach = np.float64(t[i] + offset).view(np.int64), t[i] <= farthest
+        shell = int(bits >> shift) - first
+        shells[i], highest = shell if is_in_reach else spare, max(highest, shell if is_in_reach else 0)
         # The bits below the shell's number place the point within it: make them a float in [2, 4).
         t[i] = np.int64(((bits & ((1 << shift) - 1)) << (MANTISSA_BITS - shift)) | (1 << 62)).view(np.float64) - 3.0
     return highest
@@ -140,7 +169,7 @@ def _add_two_columns(
 ) -> None:
     for i in range(len(at)):
         square, one, other = t[i] * t[i], splat(item(a, at[i])), splat(item(b, at[i]))
-        powers, to = lanes(1.0, t[i], square, square * t[i]), base + shells[i] * width
+        powers, to = first_powers(t[i]), base + shells[i] * width
         for block in range(width // LANES):
             here, there = to + block * LANES, to + block * LANES + stride
             mine, theirs = load(moments, here) + powers * one, load(moments, there) + powers * other
@@ -168,9 +197,13 @@ def _sort_by_shell(t: Floats, shells: Ints, points: Ints, ends: Ints, sorted_t: 
 def _fill_powers(t: Floats, out: Floats) -> None:
     width = out.shape[1]
     for i in range(len(t)):
-        square = t[i] * t[i]
-        store(out, i * width, lanes(1.0, t[i], square, square * t[i]))
-    for block in range(LANES, width, LANES):
+        powers, square = first_powers(t[i]), splat(t[i]) * splat(t[i])
+        store(out, i * width, powers)
+        if width > LANES:
+            store(out, i * width + LANES, powers * (square * square))
+        if width > 2 * LANES:
+            store(out, i * width + 2 * LANES, powers * (square * square) * (square * square))
+    for block in range(3 * LANES, width, LANES):
         for i in range(len(t)):
             store(out, i * width + block, load(out, i * width + block - LANES) * splat((t[i] * t[i]) ** 2))
 

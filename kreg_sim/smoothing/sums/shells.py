@@ -13,7 +13,7 @@ from functools import lru_cache
 import numpy as np
 from numpy.polynomial import chebyshev, polynomial
 
-from kreg_sim.arrays import Floats, Ints
+from kreg_sim.arrays import SMALL_PRODUCT, Floats, Ints, aligned
 from kreg_sim.smoothing.kernels import CompactKernel, ExponentialKernel, GaussianKernel, Kernel
 from kreg_sim.smoothing.sums.features import features
 from kreg_sim.smoothing.sums.request import EPSILON, REMOTE, Request, Sums, runs_within_ratio, whole_lanes
@@ -38,7 +38,7 @@ class _Shells:
     reach: float  # the largest squared distance (for the Gaussian, beyond the nearest) that counts
     shift: int  # bits >> shift, less `first`, is the shell or, if compact, the index into `lookup`
     first: int
-    lookup: Ints  # compact: the lowest shell that a square with these bits can be in
+    lookup: Ints  # compact: the shell of a square with these bits or, if there are several, ~ the lowest
     edges: Floats  # compact: the squared radius of each shell
     maps: Floats  # (squared, shells, powers, bandwidths)
     errors: Floats  # (squared, shells, bandwidths): for one observation
@@ -72,22 +72,23 @@ def _fill(request: Request, run: slice, sums: Sums) -> None:
     _, count, width, _ = shells.maps.shape
     unit = request.units[run][-1]
     views = sets * queries
-    step = min(views, max(1, _MOMENTS_AT_ONCE // (len(plan.recipe) * count * width)))
-    moments = np.empty((planes_for(plan.recipe), step, count, width))
+    in_a_plane = min(_MOMENTS_AT_ONCE // len(plan.recipe), SMALL_PRODUCT // len(h))
+    step = min(views, max(1, in_a_plane // (count * width)))
+    moments = aligned(planes_for(plan.recipe), step, count + 1, width)
+    everyone = np.arange(request.n)
     values = np.empty((len(request.rows), views, len(h)))
     errors, nearest = np.empty((2, views, len(h))), np.empty(views)
     for start in range(0, views, step):
         done = min(step, views - start)
         here = slice(start, start + done)
         high = add_moments(
-            request.x, request.columns, request.queries, request.skipped, unit, plan.recipe, start, nearest[here],
-            sums.lone_nearest[here], shells.kind, shells.power, shells.scale, shells.reach, shells.shift,
-            shells.first, shells.lookup, shells.edges, moments,
+            request.x, request.columns, request.queries, request.skipped, unit, plan.recipe, everyone, start,
+            nearest[here], sums.lone_nearest[here], shells.kind, shells.power, shells.scale, shells.reach,
+            shells.shift, shells.first, shells.lookup, shells.edges, moments,
         )  # fmt: skip
-        used = moments.reshape(-1, count * width)[:, : high * width]
+        used = moments.reshape(len(moments), step, -1)[:, :done, : high * width]
         for squared, rows, span in plan.spans:
-            product = used[span.start * step : span.stop * step] @ shells.maps[squared, :high].reshape(-1, len(h))
-            values[rows, here] = product.reshape(-1, step, len(h))[:, :done]
+            np.matmul(used[span], shells.maps[squared, :high].reshape(-1, len(h)), out=values[rows, here])
         errors[:, here] = np.ascontiguousarray(moments[0, :done, :high, 0]) @ shells.errors[:, :high]
     if request.degree:
         values *= (unit / request.units[run]) ** request.row_degrees[:, None, None]
@@ -130,7 +131,8 @@ def _compact_shells(kernel: CompactKernel, h: Floats) -> _Shells:
     scaling = (h[-1] / h) ** (kernel.power * np.arange(coefficients.shape[1]))[:, None]
     maps = coefficients[:, None, :, None] * scaling * inside[:, None, :]
     errors = 2 * EPSILON * np.abs(coefficients).sum(axis=1)[:, None, None] * inside
-    lookup = np.searchsorted(edges, _bit_edges(edges[0], edges[-1], _LOOKUP_SHIFT))
+    lowest = np.searchsorted(edges, _bit_edges(edges[0], edges[-1], _LOOKUP_SHIFT))
+    lookup = np.where(np.diff(lowest, append=len(edges)) == 0, lowest, ~lowest)
     first = _bits(edges[0], _LOOKUP_SHIFT)
     return _Shells(COMPACT, kernel.power, h[-1], edges[-1], _LOOKUP_SHIFT, first, lookup, edges, maps, errors)
 

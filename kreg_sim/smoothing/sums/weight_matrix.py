@@ -1,18 +1,18 @@
 """Every observation's weight at a run of queries and at every bandwidth."""
 
 import math
-from typing import Any, TypeGuard
+from typing import TypeGuard
 
 import numpy as np
 
 from kreg_sim.arrays import Floats, Ints
-from kreg_sim.compiled import LANES, as_exponent, compiled, lesser, load, splat, store, subroutine
+from kreg_sim.compiled import LANES, compiled, lesser, load, splat, store, subroutine
+from kreg_sim.lane_math import half_to_the
 from kreg_sim.smoothing.kernels import CompactKernel, GaussianKernel, Kernel
 from kreg_sim.smoothing.sums.geometry import squared_distances
 from kreg_sim.smoothing.sums.request import Request
 
 MOST_FLOATS = 2**27
-_EXP_SERIES = tuple(math.log(2) ** k / math.factorial(k) for k in range(13))
 _DISTANCES, _GAUSSIAN, _COMPACT = range(3)
 _MOST_SQUARINGS = 12  # Each doubles the rounding of a weight.
 
@@ -42,20 +42,6 @@ def fill_weights(request: Request, start: int, h: Floats, out: Floats) -> Floats
     return distances
 
 
-@subroutine
-def _half_to_the(power: Any) -> Any:
-    """2^-power for lanes in [0, 400]. The library's exp takes one number at a time."""
-    bias, c = splat(2.0**52 + 1023), _EXP_SERIES
-    shifted = bias - power  # Rounds to a whole number, which is left in the low bits.
-    rest = (bias - shifted) - power
-    # In three parts, which the processor works on side by side.
-    square = rest * rest
-    low = splat(c[0]) + splat(c[1]) * rest + square * (splat(c[2]) + splat(c[3]) * rest)
-    middle = splat(c[4]) + splat(c[5]) * rest + square * (splat(c[6]) + splat(c[7]) * rest)
-    high = splat(c[8]) + splat(c[9]) * rest + square * (splat(c[10]) + splat(c[11]) * rest + square * splat(c[12]))
-    return (low + square * square * (middle + square * square * high)) * as_exponent(shifted)
-
-
 @compiled
 def _fill(
     x: Floats, queries: Floats, left_out: Ints, start: int, h: Floats, kind: int, power: int, exponent: int,
@@ -79,7 +65,7 @@ def _fill(
                             store(out, i, wider * wider + splat(2.0**-400))
                         continue
                     for i in range(0, width, LANES):
-                        store(out, at + i, _half_to_the(lesser((load(d, i) - splat(least)) * rate, splat(400.0))))
+                        store(out, at + i, half_to_the(lesser((load(d, i) - splat(least)) * rate, splat(400.0))))
             else:
                 _fill_from_distances(d, h, kind, power, exponent, radius, out[view])
     return nearest
