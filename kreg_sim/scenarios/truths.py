@@ -12,6 +12,7 @@ from kreg_sim.arrays import Floats
 from kreg_sim.errors import ImpossibleCell, require
 from kreg_sim.scenarios.formulas import parse_formula
 from kreg_sim.scenarios.own import checked
+from kreg_sim.scenarios.waves import wave
 
 if TYPE_CHECKING:
     from kreg_sim.scenarios.places import Domain
@@ -94,7 +95,7 @@ def linear(p: int, data: "Domain") -> Truth:
 
 @_built_in
 def sine(p: int, data: "Domain", frequency: float) -> Truth:
-    return Truth(_across_axes(lambda x: np.sin(2 * pi * frequency * x)), 2 * pi * abs(frequency), additive=True)
+    return Truth(_across_axes(lambda x: wave(frequency * x)), 2 * pi * abs(frequency), additive=True)
 
 
 @_built_in
@@ -125,7 +126,7 @@ def step(p: int, data: "Domain") -> Truth:
 
 @_built_in
 def doppler(p: int, data: "Domain") -> Truth:
-    return Truth(_across_axes(lambda x: np.sqrt(x * (1 - x)) * np.sin(2.1 * pi / (x + 0.05))), smoothness="inside")
+    return Truth(_across_axes(lambda x: np.sqrt(x * (1 - x)) * wave(1.05 / (x + 0.05))), smoothness="inside")
 
 
 # Donoho and Johnstone's (1994) places, and the sizes of their steps and spikes there.
@@ -152,9 +153,7 @@ def bumps(p: int, data: "Domain") -> Truth:
 
 @_built_in
 def heavisine(p: int, data: "Domain") -> Truth:
-    return Truth(
-        _across_axes(lambda x: 4 * np.sin(4 * pi * x) - np.sign(x - 0.3) - np.sign(0.72 - x)), smoothness="unknown"
-    )
+    return Truth(_across_axes(lambda x: 4 * wave(2 * x) - np.sign(x - 0.3) - np.sign(0.72 - x)), smoothness="unknown")
 
 
 @_built_in
@@ -162,10 +161,9 @@ def weierstrass(p: int, data: "Domain") -> Truth:
     terms = 12
 
     def curve(x: Floats) -> Floats:
-        wave, total = np.exp(2j * pi * x), np.zeros(x.shape)
+        total = np.zeros(x.shape)
         for j in range(terms):
-            total += wave.real / 2**j
-            wave *= wave
+            total += wave(0.25 - 2**j * x) / 2**j
         return total
 
     return Truth(_across_axes(curve), 2 * pi * terms, "rough")
@@ -190,7 +188,7 @@ def logarithm(p: int, data: "Domain") -> Truth:
 def sparse(p: int, data: "Domain", relevant: int) -> Truth:
     require(relevant == int(relevant) >= 1, "truth.sparse.relevant", "a whole number from 1", relevant)
     _needs(p, relevant, f"the sparse truth with {relevant} relevant columns")
-    waves = _across_axes(lambda x: np.sin(2 * pi * x))
+    waves = _across_axes(wave)
     scale = 1 / _deviation(lambda x: waves(x[:, : int(relevant)]), p, data, if_flat=sqrt(0.5))
     return Truth(lambda x: scale * waves(x[:, : int(relevant)]), 2 * pi * scale, additive=True)
 
@@ -209,7 +207,7 @@ def interaction(p: int, data: "Domain", share: float) -> Truth:
     _needs(p, 2, "an interaction")
 
     def product(x: Floats) -> Floats:
-        return np.cos(pi * x[:, 0]) * np.cos(pi * x[:, 1])
+        return wave(0.25 - x[:, 0] / 2) * wave(0.25 - x[:, 1] / 2)
 
     a, b = sqrt(1 - share), sqrt(share) / _deviation(product, p, data, if_flat=0.5)
     scale = 1 / _deviation(lambda x: a * main.function(x) + b * product(x), p, data, if_flat=1.0)
@@ -221,6 +219,6 @@ def friedman(p: int, data: "Domain") -> Truth:
     _needs(p, 5, "Friedman's function")
 
     def function(x: Floats) -> Floats:
-        return 10 * np.sin(pi * x[:, 0] * x[:, 1]) + 20 * (x[:, 2] - 0.5) ** 2 + 10 * x[:, 3] + 5 * x[:, 4]
+        return 10 * wave(x[:, 0] * x[:, 1] / 2) + 20 * (x[:, 2] - 0.5) ** 2 + 10 * x[:, 3] + 5 * x[:, 4]
 
     return Truth(function, sqrt(2 * (10 * pi) ** 2 + 20**2 + 10**2 + 5**2))
