@@ -15,14 +15,15 @@ from typing import Protocol
 
 import numpy as np
 
-from kreg_sim.arrays import Floats, Ints, packed
-from kreg_sim.compiled import compiled
+from kreg_sim.arrays import Floats, Ints
+from kreg_sim.compiled import LANES, compiled, item, load, splat, store
 from kreg_sim.smoothing.kernel_constants import kernel_spread
 from kreg_sim.smoothing.kernels import Kernel
 from kreg_sim.theory.exact.integrals import NEVER, add_nearest, add_windows
 from kreg_sim.theory.exact.shells import Shells
 
-_BETA_NODES = np.linspace(-11, 6, 35)  # in standard deviations of the log-odds
+# In standard deviations of the log-odds. With this many observations on either side of the ball, fewer will do.
+_BETA_NODES, _NORMAL_NODES, _NEARLY_NORMAL = np.linspace(-11, 6, 35), np.linspace(-5, 5, 11), 1000
 
 
 class Formula(Protocol):
@@ -88,18 +89,21 @@ class NeighbourFormula:
     def errors(self, shells: Shells, edges: Floats, p: int, ns: Floats, values: Floats) -> Floats:
         n, k = np.meshgrid(ns, values, indexing="ij")
         possible = k <= n
-        balls, chances = _beta_rule(k[possible] + 1, (n - k)[possible])
-        within = np.pad(np.cumsum(shells, axis=2), ((0, 0), (0, 0), (1, 0)))
+        within = np.pad(np.cumsum(np.stack(shells, axis=2), axis=1), ((0, 0), (1, 0), (0, 0)))
         found = np.full((4, len(shells.mass), *n.shape), np.nan)
-        found[:, :, possible] = _over_balls(packed(within), balls, chances, k[possible])
+        found[3, :, possible] = 0.0
+        is_narrow = np.minimum(k, n - k) >= _NEARLY_NORMAL
+        for some, nodes in ((possible & ~is_narrow, _BETA_NODES), (is_narrow, _NORMAL_NODES)):
+            balls, chances = _beta_rule(k[some] + 1, (n - k)[some], nodes)
+            found[:3, :, some] = _over_balls(within, balls, chances, k[some])
         return found
 
 
-def _beta_rule(a: Floats, b: Floats) -> tuple[Floats, Floats]:
+def _beta_rule(a: Floats, b: Floats, nodes: Floats) -> tuple[Floats, Floats]:
     """Nodes and weights for Beta(a, b), even in the log-odds. With b = 0 the ball is the whole design."""
     a, whole, b = a[:, None], b[:, None] == 0, np.maximum(b[:, None], 1)
     share = a / (a + b)
-    steps = np.where(a <= b, 1, -1) * _BETA_NODES * np.sqrt(1 / a + 1 / b)  # The long tail is on the lesser's side.
+    steps = np.where(a <= b, 1, -1) * nodes * np.sqrt(1 / a + 1 / b)  # The long tail is on the lesser's side.
     growth = share * np.expm1(steps)
     chances = np.exp(a * steps - (a + b) * np.log1p(growth))
     return np.where(whole, 1.0, share * np.exp(steps) / (1 + growth)), chances / chances.sum(axis=1, keepdims=True)
@@ -107,24 +111,28 @@ def _beta_rule(a: Floats, b: Floats) -> tuple[Floats, Floats]:
 
 @compiled
 def _over_balls(within: Floats, balls: Floats, chances: Floats, ks: Floats) -> Floats:
-    """`within` (4, queries, edges) holds the shells' sums up to each edge."""
-    out, means = np.zeros((4, within.shape[1], len(ks))), np.empty(balls.shape[1])
-    for q in range(within.shape[1]):
-        mass, s = within[0, q], 1
+    """`within` (queries, edges, 4) holds the shells' sums up to each edge."""
+    out, means, averages = np.empty((3, len(within), len(ks))), np.empty((balls.shape[1], LANES)), np.empty(LANES)
+    for q in range(len(within)):
+        sums, whole, edge = within[q], within[q, -1, 0], 1
         for j in range(len(ks)):
+            average = splat(0.0)
             for i in range(len(means)):
-                ball = min(balls[j, i], mass[-1])
-                while mass[s] < ball:
-                    s += 1
-                while mass[s - 1] >= ball:
-                    s -= 1
-                far = (ball - mass[s - 1]) / (mass[s] - mass[s - 1])
-                near = 1 - far
-                means[i] = (near * within[1, q, s - 1] + far * within[1, q, s]) / ball
-                square = (near * within[2, q, s - 1] + far * within[2, q, s]) / ball
-                out[0, q, j] += chances[j, i] * means[i]
-                out[1, q, j] += chances[j, i] * (square - means[i] ** 2) / ks[j]
-                out[2, q, j] += chances[j, i] * (near * within[3, q, s - 1] + far * within[3, q, s]) / ball / ks[j]
+                ball = min(balls[j, i], whole)
+                while item(sums, edge * LANES) < ball:
+                    edge += 1
+                while item(sums, (edge - 1) * LANES) >= ball:
+                    edge -= 1
+                inner, outer = load(sums, (edge - 1) * LANES), load(sums, edge * LANES)
+                below, above = item(sums, (edge - 1) * LANES), item(sums, edge * LANES)
+                in_the_ball = (inner + (outer - inner) * splat((ball - below) / (above - below))) / splat(ball)
+                store(means, i * LANES, in_the_ball)
+                average += splat(chances[j, i]) * in_the_ball
+            store(averages, 0, average)
+            mean, square, noise = averages[1], averages[2], averages[3]
+            between_balls = 0.0
             for i in range(len(means)):
-                out[1, q, j] += chances[j, i] * (means[i] - out[0, q, j]) ** 2
+                between_balls += chances[j, i] * (means[i, 1] - mean) ** 2
+            within_a_ball = square - mean**2 - between_balls
+            out[0, q, j], out[1, q, j], out[2, q, j] = mean, between_balls + within_a_ball / ks[j], noise / ks[j]
     return out

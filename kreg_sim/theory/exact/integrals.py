@@ -10,8 +10,9 @@ import math
 
 import numpy as np
 
-from kreg_sim.arrays import Floats, Ints
-from kreg_sim.compiled import LANES, compiled, inlined, lanes, load, splat, store, subroutine
+from kreg_sim.arrays import Floats, Ints, packed
+from kreg_sim.compiled import LANES, compiled, inlined, item, lanes, lesser, load, splat, store, subroutine, total
+from kreg_sim.lane_math import half_to_the
 from kreg_sim.theory.exact.shells import Shells
 
 _STEP = 0.6  # of the trapezoid rule in log t, whose error is then about 1e-5
@@ -19,6 +20,9 @@ _RARE, NEVER = 1e-5, 20.0  # Terms are left out where -n log phi is below the fi
 _LEVEL = 1e-6  # Heights within this share of each other are one.
 _UNLIKELY = 1e-7  # of the nearest observation lying so near
 _SMALL_Y, _BAND = 2e-3, 17  # The band goes up from this y for so many steps, which is to about 50.
+# The three leading terms of each lane's factor, as coefficients and powers of y.
+_SERIES = np.array([[1, 1, 1, 1], [-1 / 2, -1, -1, -1], [1 / 6, 1 / 2, 1 / 2, 1 / 2]])
+_SERIES_POWERS = np.array([[1, 1, 2, 2], [2, 2, 3, 3], [3, 3, 4, 4]])
 
 
 def add_windows(shells: Shells, heights: Floats, least: float, ns: Floats, moments: Floats) -> Floats:
@@ -40,13 +44,11 @@ def _bands(heights: Floats, log_t: Floats) -> tuple[Ints, Floats, Floats]:
     leading terms of their series."""
     starts = np.ceil((np.log(_SMALL_Y / heights) - log_t[0]) / _STEP).clip(0, len(log_t)).astype(np.int64)
     y = heights[:, None] * np.exp(log_t[0] + _STEP * (starts[:, None] + np.arange(-1, _BAND)))
-    small, y = y[:, :1], y[:, 1:]
-    once = y * np.exp(-y)
-    factors = np.stack([-np.expm1(-y), once, y * once, y * once], axis=2)
-    leading = small ** np.array([1, 1, 2, 2])
-    series = np.stack(
-        [leading, -leading * small * [1 / 2, 1, 1, 1], leading * small**2 * [1 / 6, 1 / 2, 1 / 2, 1 / 2]], axis=1
-    )
+    small, y = y[:, 0], y[:, 1:]
+    factors = np.empty((*y.shape, LANES))
+    factors[..., 0], factors[..., 1] = -np.expm1(-y), y * np.exp(-y)
+    factors[..., 2] = factors[..., 3] = y * factors[..., 1]
+    series = packed(_SERIES * np.vander(small, 5, increasing=True)[:, _SERIES_POWERS])
     return starts, factors, series
 
 
@@ -57,7 +59,8 @@ def _integrate(
 ) -> None:  # fmt: skip
     """`order` lists the shells from the highest K, with the last of the `inner` for them all. `count` is that of
     the values of t."""
-    at_t, logs, pairs = np.empty((count + _BAND + 1, LANES)), np.empty(count), np.empty(count)
+    at_t, logs = np.empty((count + _BAND + 1, LANES)), np.zeros(count + LANES)
+    others_miss = np.empty(count + LANES)
     saturated, ratio = np.empty(count + _BAND + 1), math.exp(-_STEP)
     shrinking = lanes(ratio, ratio, ratio**2, ratio**2)
     for q in range(len(mass)):
@@ -95,29 +98,30 @@ def _integrate(
         for t in range(count):
             so_far += saturated[t]
             missing = min(at_t[t, 0] + so_far, 1 - 1e-15)  # 1 - phi
-            logs[t], pairs[t] = _minus_log_of_rest(missing), at_t[t, 1] ** 2 / (1 - missing)
-        _trapezoids(at_t, logs, pairs, ns, q, moments)
+            logs[t], at_t[t, 0] = _minus_log_of_rest(missing), at_t[t, 1] ** 2 / (1 - missing)
+        _trapezoids(at_t, logs[:count], others_miss, ns, q, moments)
 
 
 @subroutine
-def _trapezoids(at_t: Floats, logs: Floats, pairs: Floats, ns: Floats, q: int, moments: Floats) -> None:
-    """For each n. `logs` holds -log phi, and `pairs` the square of the second lane over phi."""
-    start = 0
+def _trapezoids(at_t: Floats, logs: Floats, others_miss: Floats, ns: Floats, q: int, moments: Floats) -> None:
+    """For each n. `logs` holds -log phi, and the first lane of `at_t` the square of the second over phi.
+    `others_miss` is room for phi^(n - 1)."""
+    start = stop = 0
     for j in range(len(ns) - 1, -1, -1):
         n, least = ns[j], _RARE * min(1 / ns[j], logs[-1])
-        while start < len(logs) and logs[start] < least:
+        while start < len(logs) and item(logs, start) < least:
             start += 1
-        mean = second = variance = 0.0
-        for t in range(np.uint64(start), np.uint64(len(logs))):
-            x = (n - 1) * logs[t]
-            if x - logs[t] > NEVER:
-                break
-            others_miss = 1 - _one_less_exp(x)
-            mean += at_t[t, 1] * others_miss
-            second += (at_t[t, 2] + (n - 1) * pairs[t]) * others_miss
-            variance += at_t[t, 3] * others_miss
-        moments[0, q, j], moments[1, q, j] = n * _STEP * mean, n * _STEP * second
-        moments[2, q, j] = n * _STEP * variance
+        while stop < len(logs) and (n - 2) * item(logs, stop) <= NEVER:
+            stop += 1
+        for t in range(start, stop, LANES):
+            store(others_miss, t, half_to_the(lesser(load(logs, t) * splat((n - 1) / math.log(2)), splat(400.0))))
+        sums = splat(0.0)
+        for t in range(start, stop):
+            sums += load(at_t, t * LANES) * splat(item(others_miss, t))
+        sums *= splat(n * _STEP)
+        moments[0, q, j] = total(sums * lanes(0.0, 1.0, 0.0, 0.0))
+        moments[1, q, j] = total(sums * lanes(n - 1, 0.0, 1.0, 0.0))
+        moments[2, q, j] = total(sums * lanes(0.0, 0.0, 0.0, 1.0))
 
 
 @compiled
@@ -160,7 +164,7 @@ def add_nearest(
 @inlined
 def _minus_log_of_rest(share: float) -> float:
     """-log(1 - share). Most arguments of these two are small, where a series is much quicker."""
-    return share * (1 + share * (1 / 2 + share * (1 / 3))) if share < 3e-3 else -math.log1p(-min(share, 1 - 1e-15))
+    return share * (1 + share * (1 / 2 + share * (1 / 3))) if share < 3e-3 else -math.log(max(1 - share, 1e-15))
 
 
 @inlined

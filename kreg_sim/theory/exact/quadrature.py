@@ -197,26 +197,23 @@ def _one_set(problem: Problem, edges: Floats, scales: Floats, number: int) -> Fl
     if problem.is_average:
         points = nodes.points_in_space(problem.domain, setting.truth.function, problem.set_size, problem.tail, rng)
         pairs = 32 if setting.design.flat else 128
-
-    def halves_at(x: Floats) -> list[Floats]:
-        return [np.array(in_space(setting, x, edges, scales, pairs, rng)) for _ in range(2)]
-
-    def uncorrected(x: Floats) -> Floats:
-        return problem.errors(Shells(*np.mean(halves_at(x), axis=0)), edges, x)
-
-    def with_correction(x: Floats) -> Floats:
-        one, other = halves_at(x)
-        shells = Shells(*np.concatenate([(one + other) / 2, one, other], axis=1))
-        both, *halves = np.split(problem.errors(shells, edges, np.tile(x, (3, 1))), 3, axis=1)
-        return np.stack([both, both - np.mean(halves, axis=0)])
+        shuffled = rng.permutation(len(points.x))
+        points = Points(points.x[shuffled], points.weights[shuffled])
 
     # The correction is small, so an average takes it from a few of its queries.
-    floats, one_in = pairs * (len(scales) + 1) * setting.p // 4, 8 if problem.is_average else 1
-    spread = rng.permutation(len(points.x)) % one_in == 0
-    estimate, correction = problem.over(Points(points.x[spread], points.weights[spread]), floats, with_correction)
-    if not spread.all():
-        estimate += problem.over(Points(points.x[~spread], points.weights[~spread]), floats, uncorrected)
-        correction *= one_in
+    one_in = 8 if problem.is_average else 1
+
+    def with_correction(x: Floats) -> Floats:
+        one, other = (np.array(in_space(setting, x, edges, scales, pairs, rng)) for _ in range(2))
+        few = slice(None, None, one_in)
+        shells = Shells(*np.concatenate([(one + other) / 2, one[:, few], other[:, few]], axis=1))
+        errors = problem.errors(shells, edges, np.concatenate([x, x[few], x[few]]))
+        found = np.zeros((2, len(errors), len(x), *errors.shape[2:]))
+        found[0], (of_one, of_other) = errors[:, : len(x)], np.split(errors[:, len(x) :], 2, axis=1)
+        found[1, :, few] = (found[0, :, few] - (of_one + of_other) / 2) * len(x) / len(x[few])
+        return found
+
+    estimate, correction = problem.over(points, len(edges), with_correction)
     return np.stack([estimate + correction, correction])
 
 

@@ -11,13 +11,15 @@ import numpy as np
 from numpy.random import Generator
 from scipy.special import expit
 
-from kreg_sim.arrays import Floats
+from kreg_sim.arrays import Floats, packed
+from kreg_sim.compiled import LANES, compiled, item, lanes, load, splat, store
 from kreg_sim.scenarios.designs import Design
 from kreg_sim.scenarios.places import shifted_sobol
 from kreg_sim.theory.exact.normals import draw_normals
 from kreg_sim.theory.setting import Setting
 
 _TAIL = 1e-15  # The design's mass beyond this quantile is left out.
+_COORDINATES_AT_ONCE = 2**17  # They stay in cache.
 
 
 class Shells(NamedTuple):
@@ -81,6 +83,18 @@ def in_space(setting: Setting, queries: Floats, edges: Floats, scales: Floats, p
 
     Points come in opposite pairs, which cancels the truth's slope from d as it does in the integral.
     """
+    step = max(1, _COORDINATES_AT_ONCE // (2 * pairs * (len(scales) + 1) * setting.p))
+    sums = np.zeros((len(queries), len(edges) - 1, LANES))
+    for start in range(0, len(queries), step):
+        some = slice(start, start + step)
+        _add_to_shells(*_weighted_points(setting, queries[some], scales, pairs, rng), edges[1:-1] ** 2, sums[some])
+    return _with_unit_mass(packed(np.moveaxis(sums, 2, 0)))
+
+
+def _weighted_points(
+    setting: Setting, queries: Floats, scales: Floats, pairs: int, rng: Generator
+) -> tuple[Floats, Floats, Floats, Floats]:
+    """(queries, points): each one's squared distance, mass, d and variance of unit noise."""
     design, (count, p), (low, high) = setting.design, queries.shape, setting.design.support
     u = shifted_sobol(pairs, p, rng, (count, len(scales) + 1))
     offsets = np.empty((count, len(scales) + 1, 2 * pairs, p))
@@ -100,11 +114,25 @@ def in_space(setting: Setting, queries: Floats, edges: Floats, scales: Floats, p
     mass = density / (2 * pairs * drawn_with)
 
     gap = setting.truth.function(x).reshape(count, -1) - setting.truth.function(queries)[:, None]
-    shells = len(edges) - 1
-    bins = (np.searchsorted(edges[1:-1] ** 2, squares) + shells * np.arange(count)[:, None]).ravel()
-    parts = mass, mass * gap, mass * gap**2, mass * setting.noise.variance(x).reshape(count, -1)
-    sums = [np.bincount(bins, part.ravel(), count * shells).reshape(count, shells) for part in parts]
-    return _with_unit_mass(np.array(sums))
+    return squares, mass, gap, packed(setting.noise.variance(x).reshape(count, -1))
+
+
+@compiled
+def _add_to_shells(squares: Floats, mass: Floats, gap: Floats, noise: Floats, limits: Floats, sums: Floats) -> None:
+    """`limits` are the squared radii between the shells, and `sums` is (queries, shells, the fields of `Shells`)."""
+    shells = np.empty(squares.shape[1], np.int64)
+    for q in range(len(squares)):
+        # A binary search, for all the points at once so that none waits for its last comparison.
+        shells.fill(0)
+        candidates = len(limits) + 1
+        while candidates > 1:
+            half = candidates // 2
+            for i in range(len(shells)):
+                shells[i] += half * (item(limits, shells[i] + half - 1) < squares[q, i])
+            candidates -= half
+        for i in range(len(shells)):
+            at, d = (q * sums.shape[1] + shells[i]) * LANES, gap[q, i]
+            store(sums, at, load(sums, at) + splat(mass[q, i]) * lanes(1.0, d, d * d, noise[q, i]))
 
 
 def _with_unit_mass(sums: Floats) -> Shells:
