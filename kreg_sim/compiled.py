@@ -170,6 +170,22 @@ def total(typing: Any, value: Any) -> Any:
     return types.float64(_LANES), build
 
 
+@intrinsic
+def totals(typing: Any, a: Any, b: Any, c: Any, d: Any) -> Any:
+    """The sum of each one's lanes, side by side. It costs little more than one `total`."""
+
+    def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        def folded(a: Any, b: Any, *picks: list[int]) -> Any:
+            masks = (ir.Constant(ir.VectorType(ir.IntType(32), LANES), pick) for pick in picks)
+            return builder.fadd(*(builder.shuffle_vector(a, b, mask) for mask in masks))
+
+        a, b, c, d = arguments
+        of_ab, of_cd = (folded(*pair, [0, 4, 2, 6], [1, 5, 3, 7]) for pair in ((a, b), (c, d)))
+        return folded(of_ab, of_cd, [0, 1, 4, 5], [2, 3, 6, 7])
+
+    return _LANES(*[_LANES] * LANES), build
+
+
 def _lesser(builder: Any, a: Any, b: Any) -> Any:
     return builder.select(builder.fcmp_ordered("<", a, b), a, b)
 

@@ -227,7 +227,7 @@ class Additive:
         few_cells = isinstance(self.smoother.kernel, GaussianKernel) and pays(np.ptp(x) / h / 4, n, n)
         if few_cells and np.isfinite(beta := self.smoother_of(j).beta(x, x, h, self.mass)).all():
             transform, mass = GaussTransform(x, x, h, x.min(), x.max()), 1.0 if self.mass is None else self.mass
-            return lambda y: np.einsum("kq,kq->q", beta, transform.sums(mass * y, len(beta) - 1))
+            return lambda y: np.einsum("kq,kq->q", beta, transform.sums((mass * y)[None], [len(beta) - 1]))
         if n <= _FULL_SIZE and p * n * n <= _FACTOR_FLOATS:
             return partial(np.dot, in_full(self.smoother_of(j), x, np.empty(0), h, self.mass).left.T)
         return lambda y: self.smooth_column(j, y, x)[0]

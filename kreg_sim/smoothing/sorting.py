@@ -21,9 +21,9 @@ def sorted_order(values: Floats) -> Ints:
     return np.argsort(values)
 
 
-def distinct_values(values: Floats) -> tuple[Floats, Ints]:
-    """In order, and each value's position among them."""
-    order, positions = sorted_order(values), np.empty(len(values), np.int64)
+def distinct_values(values: Floats, order: Ints | None = None) -> tuple[Floats, Ints]:
+    """In order, and each value's position among them. `order` is their `sorted_order`, if that is known."""
+    order, positions = sorted_order(values) if order is None else order, np.empty(len(values), np.int64)
     ranked = values[order]
     is_new = np.append(True, ranked[1:] > ranked[:-1])
     positions[order] = np.cumsum(is_new) - 1

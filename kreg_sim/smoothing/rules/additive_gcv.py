@@ -13,6 +13,7 @@ import numpy as np
 from kreg_sim.arrays import Floats
 from kreg_sim.smoothing.additive import Additive, column_smoother
 from kreg_sim.smoothing.kernels import Kernel
+from kreg_sim.smoothing.local_polynomial import LocalPolynomial
 from kreg_sim.smoothing.rules.binning import bin_column
 from kreg_sim.smoothing.rules.criteria import gcv_score, rounding_floor
 from kreg_sim.smoothing.rules.search import (
@@ -64,6 +65,13 @@ class _Trial(NamedTuple):
     fits: Floats  # (bandwidths, bins)
     charges: Floats  # in degrees of freedom
 
+    def moved_to(self, beyond: "_Trial") -> "_Trial":
+        """With one more bandwidth at one end, and one fewer at the other."""
+        pairs = zip(self[1:], beyond[1:], strict=True)
+        if beyond.bandwidths[0] > self.bandwidths[-1]:
+            return _Trial(self.degree, *(np.concatenate([old[1:], new]) for old, new in pairs))
+        return _Trial(self.degree, *(np.concatenate([new, old[:-1]]) for old, new in pairs))
+
 
 class _Partial(NamedTuple):
     """What the other components leave of y, on one column's bins."""
@@ -84,16 +92,26 @@ class _Column:
         self.use_bins(max(40, int(1.1 * np.sqrt(len(x)))))
 
     def use_bins(self, most: int) -> None:
-        self.most, self.bins = most, bin_column(self.x, self.mass, most)
+        self.most, self.bins = most, bin_column(self.x, self.mass, most, self.order)
         self.counts = np.bincount(self.bins.of)
         self.is_exact = len(self.bins.mass) == self.levels
-        self.spacing = typical_spacing(self.bins.centres) * (1 if self.is_exact else 3)
         self._grids: dict[int, Floats] = {}  # by degree
+
+    def smooth(self, smoother: LocalPolynomial, means: Floats, bandwidths: Floats) -> tuple[Floats, Floats]:
+        """(bandwidths, bins): the fits, and each bin's weight on itself per unit of its mass."""
+        bins = self.bins
+        if bandwidths[0] == _LEFT_OUT * self.length:
+            per_mass = np.full((1, len(means)), 1 / bins.mass.sum())
+            return per_mass * (means @ bins.mass), per_mass
+        smoothed = smoother.smooth(bins.samples(means), bins.centres, bandwidths)
+        assert smoothed.leverage is not None
+        return smoothed.fit[0, 0], smoothed.leverage[0]
 
     def grid(self, kernel: Kernel, degree: int) -> Floats:
         if degree not in self._grids:
             tied = self.is_exact and 2 * self.levels <= len(self.x) and degree < 2
-            found = candidates(kernel, self.spacing * max(degree, 1), self.length, 1, _GRID_RATIO, tied)
+            spacing = typical_spacing(self.bins.centres) * (1 if self.is_exact else 3)
+            found = candidates(kernel, spacing * max(degree, 1), self.length, 1, _GRID_RATIO, tied)
             self._grids[degree] = np.append(found[found < 0.9 * self.length], _GLOBAL * self.length)
         return self._grids[degree]
 
@@ -160,13 +178,14 @@ class _Search:
         h = np.exp(parabola_minimum(np.log(trial.bandwidths[around]), trial.scores[around])[0])
         column.use_bins(column.levels)
         partial = self._partial(column)
-        for _ in range(_MAX_STEPS):
-            exact = self._trial(column, partial, trial.degree, h * _FINE_RATIO ** np.arange(-1.0, 2))
-            best = best_position(exact.scores, self.floor)
-            h = exact.bandwidths[best]
-            if best == 1:
+        exact = self._trial(column, partial, trial.degree, h * _FINE_RATIO ** np.arange(-1.0, 2))
+        for _ in range(_MAX_STEPS - 1):
+            if (best := best_position(exact.scores, self.floor)) == 1:
                 break
+            beyond = exact.bandwidths[[best]] * _FINE_RATIO ** (best - 1)
+            exact = exact.moved_to(self._trial(column, partial, trial.degree, beyond))
         self._take_best(column, [exact])
+        best, h = column.best, exact.bandwidths[column.best]
         if best == 1 and np.isfinite(exact.scores).all():
             h = np.exp(parabola_minimum(np.log(exact.bandwidths), exact.scores)[0])
         return float(h)
@@ -189,7 +208,7 @@ class _Search:
 
     def _trial(self, column: _Column, partial: _Partial, degree: int, bandwidths: Floats) -> _Trial:
         bins, n, (means, within) = column.bins, len(self.residual), partial
-        fits, per_mass = self._smooth(column, means, degree, bandwidths)
+        fits, per_mass = column.smooth(column_smoother(self.kernel, degree), means, bandwidths)
         df, leverages = per_mass @ bins.mass - 1, per_mass * bins.mass / column.counts
         errors = _left_out_errors(bins.centres[:, 0], means, within, fits, leverages) @ bins.mass / bins.mass.sum()
         # Leaving out has paid for this column's degrees of freedom; the factor of gcv pays for the rest.
@@ -197,16 +216,6 @@ class _Search:
         others = sum(other.charge for other in self.columns) - column.charge
         scores = gcv_score(errors * (1 - (1 + df) / n) ** 2, 1 + others + charges, n)
         return _Trial(degree, bandwidths, scores, fits, charges)
-
-    def _smooth(self, column: _Column, means: Floats, degree: int, bandwidths: Floats) -> tuple[Floats, Floats]:
-        """(bandwidths, bins): the fits, and each bin's weight on itself per unit of its mass."""
-        bins = column.bins
-        if bandwidths[0] == _LEFT_OUT * column.length:
-            per_mass = np.full((1, len(means)), 1 / bins.mass.sum())
-            return per_mass * (means @ bins.mass), per_mass
-        smoothed = column_smoother(self.kernel, degree).smooth(bins.samples(means), bins.centres, bandwidths)
-        assert smoothed.leverage is not None
-        return smoothed.fit[0, 0], smoothed.leverage[0]
 
     def _take_best(self, column: _Column, trials: list[_Trial]) -> None:
         trial = trials[::-1][best_position(np.array([trial.scores.min() for trial in trials[::-1]]), self.floor)]

@@ -22,9 +22,9 @@ class Bins:
         return Samples.single(self.centres, means, self.mass)
 
 
-def bin_column(x: Floats, mass: Floats, most: int) -> Bins:
+def bin_column(x: Floats, mass: Floats, most: int, order: Ints | None = None) -> Bins:
     """Each distinct value alone if there are few enough; else bins limited in both count and width."""
-    distinct, of = distinct_values(x)
+    distinct, of = distinct_values(x, order)
     if len(distinct) > 2 * most:
         by_rank = np.arange(len(distinct)) * most // len(distinct)
         by_width = ((distinct - distinct[0]) / (distinct[-1] - distinct[0]) * (most // 2)).astype(int)

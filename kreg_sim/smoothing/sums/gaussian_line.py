@@ -18,7 +18,8 @@ def gaussian_line_sums(request: Request) -> Sums:
     n, queries = request.x.shape[2], len(request.queries)
     # On the grid, data much narrower than h would lose their higher terms to rounding.
     narrow = int(np.searchsorted(h, request.diameter, side="right")) if request.degree else len(h)
-    if n >= _MANY_POINTS and (len(h) == 1 or 2 * queries >= n):
+    has_nothing_to_share = len(request.x) == len(h) == 1
+    if has_nothing_to_share or (n >= _MANY_POINTS and (len(h) == 1 or 2 * queries >= n)):
         narrow = sum(not pays(request.diameter / value, n, queries) for value in h[:narrow])
     if narrow:
         fill_gridded_sums(request, narrow, sums)
@@ -37,8 +38,6 @@ def _fill_transformed(request: Request, k: int, sums: Sums) -> None:
                 # K^2 is the Gaussian of deviation h / sqrt(2).
                 deviation = request.bandwidths[k] / math.sqrt(1 + squared)
                 transform = GaussTransform(x[0], request.queries[:, 0], deviation, *np.ravel(request.corners))
-                for column, top in zip(columns, degrees, strict=True):
-                    if top >= 0:
-                        scales = (deviation / request.units[k]) ** np.arange(top + 1)[:, None]
-                        np.multiply(transform.sums(column, top), scales, out=sums.values[row : row + top + 1, index, k])
-                        row += top + 1
+                lines = transform.sums(columns, degrees, request.units[k] / deviation)
+                sums.values[row : row + len(lines), index, k] = lines
+                row += len(lines)

@@ -6,18 +6,23 @@ transform, at a few nanoseconds a point.
 """
 
 import math
+from collections.abc import Sequence
 from functools import cache
+from typing import Any
 
 import numpy as np
 from numpy.polynomial import hermite_e
 from scipy.special import comb
 
-from kreg_sim.arrays import Floats, packed
-from kreg_sim.compiled import LANES, compiled, inlined, lanes, load, splat, store, total
+from kreg_sim.arrays import Floats, Ints, aligned, packed
+from kreg_sim.compiled import LANES, compiled, inlined, item, load, splat, store, subroutine, totals
+from kreg_sim.lane_math import first_powers
+from kreg_sim.smoothing.sums.request import whole_lanes
 
 _ORDER = 20
 _REACH = 9  # cells
 _PARTS, _ORDER_IN_A_PART = 16, 8
+_PLACED_AT_ONCE = 512
 
 
 def pays(length: float, observations: int, queries: int) -> bool:
@@ -60,57 +65,94 @@ class GaussTransform:
         self.places = packed((places - self.middle) / h)
         self.half = int(max(high - self.middle, self.middle - low) / h + 0.5 + 1e-9)
 
-    def sums(self, column: Floats, top: int) -> Floats:
-        """(top + 1, places), for k = 0 to top."""
+    def sums(self, columns: Floats, tops: Sequence[int], unit: float = 1.0) -> Floats:
+        """A line of places for each of the columns (columns, n) and, within that, for k = 0 to its top, which may be -1.
+        The powers are of u / unit."""
         cells, reach = 2 * self.half + 1, min(_REACH, 2 * self.half)
-        moments = self._moments(packed(column), cells + 2 * reach)
-        around = np.ndarray((cells, (2 * reach + 1) * _ORDER), float, moments, 0, moments.strides)
-        translations = _translations(top)[(_REACH - reach) * _ORDER :][: around.shape[1]]
-        return _evaluate(self.places, around.copy() @ translations)
+        used = [column for column, top in enumerate(tops) if top >= 0]
+        moments = self._moments(packed(columns), np.array(used), cells + 2 * reach)
+        span = (2 * reach + 1) * _ORDER
+        around = np.ndarray((len(used), cells, span), float, moments, 0, moments.strides).copy()
+        polynomials = [
+            of_column @ _translations(tops[column])[(_REACH - reach) * _ORDER :][:span]
+            for column, of_column in zip(used, around, strict=True)
+        ]
+        scales = np.array([unit**-k for top in tops for k in range(top + 1)])
+        out = np.empty((len(scales), whole_lanes(len(self.places))))
+        _evaluate(self.places, np.concatenate(polynomials, axis=1), scales, out)
+        return out[:, : len(self.places)]
 
-    def _moments(self, column: Floats, cells: int) -> Floats:
-        """Where cells are crowded, each is cut into parts, in which far fewer powers are needed."""
-        if self.half == 0 or len(self.x) < 20 * _PARTS * cells:
-            moments = np.zeros((cells, _ORDER))
-            _add_powers(self.x, self.middle, 1 / self.h, 0.0, column, moments)
-            return moments
-        of_parts = np.zeros((cells * _PARTS, _ORDER_IN_A_PART))
-        _add_powers(self.x, self.middle, _PARTS / self.h, -0.5, column, of_parts)
-        return of_parts.reshape(cells, -1) @ _from_parts()
+    def _moments(self, columns: Floats, used: Ints, cells: int) -> Floats:
+        """(used, cells, powers). Where cells are crowded, each is cut into parts, which need far fewer powers."""
+        is_crowded = self.half > 0 and len(self.x) >= 20 * _PARTS * cells
+        parts, order, shift = (_PARTS, _ORDER_IN_A_PART, -0.5) if is_crowded else (1, _ORDER, 0.0)
+        moments = aligned(len(used), cells * parts, order)
+        moments.fill(0.0)
+        _add_powers(self.x, self.middle, parts / self.h, shift, columns, used, moments)
+        return moments.reshape(len(used), cells, -1) @ _from_parts() if is_crowded else moments
 
 
 @compiled
-def _add_powers(x: Floats, middle: float, density: float, shift: float, column: Floats, moments: Floats) -> None:
-    """The middle row of `moments` is for the cell where (x - middle) * density + shift is about zero."""
-    if moments.shape[1] == _ORDER:  # With the order known, the compiler unrolls the inner loop.
-        _add_powers_up_to(_ORDER, x, middle, density, shift, column, moments)
-    else:
-        _add_powers_up_to(_ORDER_IN_A_PART, x, middle, density, shift, column, moments)
+def _add_powers(
+    x: Floats, middle: float, density: float, shift: float, columns: Floats, used: Ints, moments: Floats
+) -> None:
+    """The middle cell of `moments` is that where (x - middle) * density + shift is about zero."""
+    _, cells, order = moments.shape
+    offsets, starts = np.empty(_PLACED_AT_ONCE), np.empty(_PLACED_AT_ONCE, np.int64)
+    for first in range(0, len(x), _PLACED_AT_ONCE):
+        some = x[first : first + _PLACED_AT_ONCE]
+        for i in range(len(some)):
+            position = (some[i] - middle) * density + shift
+            offsets[i], starts[i] = position - np.rint(position), (int(np.rint(position)) + cells // 2) * order
+        for j in range(len(used)):
+            values, out = columns[used[j], first : first + len(some)], moments[j]
+            if order == _ORDER:  # With the order known, the compiler unrolls the inner loop.
+                _add_powers_up_to(_ORDER, offsets, starts, values, out)
+            else:
+                _add_powers_up_to(_ORDER_IN_A_PART, offsets, starts, values, out)
 
 
 @inlined
-def _add_powers_up_to(
-    order: int, x: Floats, middle: float, density: float, shift: float, column: Floats, moments: Floats
-) -> None:
-    for i in range(len(x)):
-        position = (x[i] - middle) * density + shift
-        cell = np.rint(position)
-        s, at = position - cell, (int(cell) + len(moments) // 2) * order
-        powers = lanes(1.0, s, s * s, s * s * s) * splat(column[i])
+def _add_powers_up_to(order: int, offsets: Floats, starts: Ints, values: Floats, out: Floats) -> None:
+    for i in range(len(values)):
+        powers, square = first_powers(offsets[i]) * splat(values[i]), splat(offsets[i]) * splat(offsets[i])
+        at = starts[i]
         for block in range(0, order, LANES):
-            store(moments, at + block, load(moments, at + block) + powers)
-            powers *= splat((s * s) ** 2)
+            store(out, at + block, load(out, at + block) + powers)
+            powers *= square * square
 
 
 @compiled
-def _evaluate(positions: Floats, polynomials: Floats) -> Floats:
-    out = np.empty((polynomials.shape[1] // _ORDER, len(positions)))
-    for k in range(len(out)):
-        for i in range(len(positions)):
-            cell = np.rint(positions[i])
-            t, value = positions[i] - cell, splat(0.0)
-            at = ((int(cell) + len(polynomials) // 2) * len(out) + k) * _ORDER
-            for block in range(_ORDER - LANES, -1, -LANES):
-                value = value * splat((t * t) ** 2) + load(polynomials, at + block)
-            out[k, i] = total(value * lanes(1.0, t, t * t, t * t * t))
-    return out
+def _evaluate(positions: Floats, polynomials: Floats, scales: Floats, out: Floats) -> None:
+    """`polynomials` is (cells, lines and powers). Four places go together, and past the end the last stands in."""
+    last, width = len(positions) - 1, out.shape[1]
+    for i in range(0, len(positions), LANES):
+        a, b = _placed(item(positions, i), polynomials), _placed(item(positions, min(i + 1, last)), polynomials)
+        c = _placed(item(positions, min(i + 2, last)), polynomials)
+        d = _placed(item(positions, min(i + 3, last)), polynomials)
+        for line in range(len(scales)):
+            values = totals(
+                _terms(polynomials, line, *a),
+                _terms(polynomials, line, *b),
+                _terms(polynomials, line, *c),
+                _terms(polynomials, line, *d),
+            )
+            store(out, line * width + i, values * splat(scales[line]))
+
+
+@subroutine
+def _placed(position: float, polynomials: Floats) -> tuple[int, Any, Any]:
+    """Where its cell's polynomials start, and the first powers and the fourth of its place in the cell."""
+    cell = np.rint(position)
+    t = position - cell
+    return (int(cell) + len(polynomials) // 2) * polynomials.shape[1], first_powers(t), splat((t * t) * (t * t))
+
+
+@subroutine
+def _terms(polynomials: Floats, line: int, start: int, powers: Any, fourth: Any) -> Any:
+    """Lanes that add up to the polynomial's value."""
+    at = start + line * _ORDER
+    value = load(polynomials, at + _ORDER - LANES)
+    for block in range(_ORDER - 2 * LANES, -1, -LANES):
+        value = value * fourth + load(polynomials, at + block)
+    return value * powers
