@@ -38,7 +38,8 @@ __all__ = list(_HOMES)
 def __getattr__(name: str) -> Any:
     if name not in _HOMES:
         raise AttributeError(f"module 'kreg_sim' has no attribute {name!r}")
-    return getattr(import_module(f"kreg_sim.{_HOMES[name]}"), name)
+    globals()[name] = found = getattr(import_module(f"kreg_sim.{_HOMES[name]}"), name)
+    return found
 
 
 def __dir__() -> list[str]:

@@ -160,6 +160,15 @@ def _split(builder: Any, vector: Any) -> list[Any]:
 
 
 @intrinsic
+def apart(typing: Any, value: Any) -> Any:
+    """The lanes as a tuple of floats."""
+    floats = types.containers.UniTuple(types.float64, LANES)
+    return floats(_LANES), lambda context, builder, _, values: context.make_tuple(
+        builder, floats, _split(builder, values[0])
+    )
+
+
+@intrinsic
 def total(typing: Any, value: Any) -> Any:
     """The sum of the lanes."""
 

@@ -70,7 +70,7 @@ class AdditiveRegression(LinearSmoother):
     def _without_what_is_undetermined(self, x: Floats) -> tuple[Floats, Floats, Floats | None]:
         """Nothing says how two components should share a redundant column, or a row that is far out in both."""
         is_kept = ~redundant_columns(x)
-        self._columns[self._columns], self._scales = is_kept, self._scales[is_kept]
+        self._columns[self._columns] = is_kept
         if (is_far := far_rows(x[:, is_kept], in_columns=2)).any():
             self._keep_rows(~is_far)
         return self._x[:, self._columns], self._y, self._mass

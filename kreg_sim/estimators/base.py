@@ -40,6 +40,15 @@ def warn(message: str, category: type[Warning]) -> None:
     warnings.warn(message, category, stacklevel=level)
 
 
+def _varying_columns(x: Floats) -> Bools:
+    """Or the first, if none varies. A constant column says nothing, and would make every local polynomial singular."""
+    varies: Bools = x[0] != x[-1]
+    if False not in varies.tolist():  # Two rows settle it for most data.
+        return varies
+    varies = (x != x[0]).any(axis=0)
+    return varies if varies.any() else np.arange(x.shape[1]) == 0
+
+
 class LinearSmoother(RegressorMixin, BaseEstimator):
     """What follows from a fit of the form sum_i l_i(x) y_i."""
 
@@ -54,7 +63,8 @@ class LinearSmoother(RegressorMixin, BaseEstimator):
     _mass: Floats | None
     _rows: Bools | None  # of X, that count
     _lazy: dict[str, Any]  # Filling it later leaves the estimator's attributes as `fit` set them.
-    _scales: Floats  # of the varying columns; `_fit` sees them divided by these
+    _columns: Bools  # of X, that count
+    _scales: Floats | None  # of those; `_fit` sees them divided by these
 
     def _read(
         self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None
@@ -81,11 +91,8 @@ class LinearSmoother(RegressorMixin, BaseEstimator):
             self._mass = mass
             self._keep_rows(mass > 0)
             x = self._x
-        # A constant column says nothing, and would make every local polynomial singular.
-        varies = (x != x[0]).any(axis=0) if x.shape[1] > 1 else np.ones(1, bool)
-        self._columns: Bools = varies if varies.any() else np.arange(x.shape[1]) == 0
-        self._scales = np.ones(self._columns.sum())
-        return x if self._columns.all() else x[:, self._columns], self._y, self._mass
+        self._columns, self._scales = _varying_columns(x), None
+        return self._inner(x), self._y, self._mass
 
     def _keep_rows(self, kept: Bools) -> None:
         """Of those that still count. The others get no weight, and the masses a mean of 1."""
@@ -135,7 +142,10 @@ class LinearSmoother(RegressorMixin, BaseEstimator):
         return self._inner(self._validated(X, reset=False))
 
     def _inner(self, x: Floats) -> Floats:
-        return x.compress(self._columns, axis=1) / self._scales
+        """As `_fit` sees them."""
+        if False in self._columns.tolist():
+            x = x.compress(self._columns, axis=1)
+        return x if self._scales is None else x / self._scales
 
     def _by_column(self, values: Floats, fill: float) -> Floats:
         """From the varying columns, on the last axis, to all."""
@@ -223,7 +233,7 @@ class LinearSmoother(RegressorMixin, BaseEstimator):
     def derivative(self, X: ArrayLike) -> Floats:
         """(rows of X, columns): the slopes of the local polynomial or, at degree 0, of a local line."""
         queries = self._queries(X)
-        slopes = self._fit.gradients(queries) / self._scales
+        slopes = self._fit.gradients(queries) / (1.0 if self._scales is None else self._scales)
         if count := np.isnan(slopes).any(axis=1).sum():
             warn(
                 f"{count} of {len(slopes)} windows are too sparse for a slope and give NaN; "

@@ -75,10 +75,7 @@ class KernelRegression(LinearSmoother):
             if p == 1:
                 self._warn_if_autocorrelated(x[:, 0], response, self.bandwidth_, self._varying_names()[0])
         else:
-            given = self._given_bandwidths()
-            h, self._scales = given[self._columns][0], given[self._columns] / given[self._columns][0]
-            self.bandwidth_ = given if np.ndim(self.bandwidth) else float(h)
-            self._fit = LocalFit(smoother, x / self._scales if p > 1 else x, response, mass, h)
+            self._fit = self._as_given(smoother, x, response, mass)
         self.degree_ = self._fit.smoother.degree
         return self
 
@@ -88,6 +85,15 @@ class KernelRegression(LinearSmoother):
         choice = with_its_own_score(*self._search)
         return pd.DataFrame({"bandwidth": choice.tried, "criterion": choice.scores})
 
+    def _as_given(self, smoother: LocalPolynomial, x: Floats, y: Floats, mass: Floats | None) -> LocalFit:
+        given = self._given_bandwidths()
+        if isinstance(self.bandwidth, float) or not np.ndim(self.bandwidth):
+            self.bandwidth_ = float(given[0])
+            return LocalFit(smoother, x, y, mass, self.bandwidth_)
+        h = given[self._columns][0]
+        self.bandwidth_, self._scales = given, given[self._columns] / h
+        return LocalFit(smoother, x / self._scales, y, mass, h)
+
     def _with_a_span(
         self, span: float, smoother: LocalPolynomial, x: Floats, y: Floats, mass: Floats | None
     ) -> LocalFit:
@@ -95,26 +101,25 @@ class KernelRegression(LinearSmoother):
         if self.standardize and x.shape[1] > 1:
             self._scales = column_scales(x)
         self.bandwidth_ = None
-        return LocalFit(smoother, x / self._scales, y, mass, neighbours=neighbours)
+        return LocalFit(smoother, self._inner(self._x), y, mass, neighbours=neighbours)
 
     def _with_a_rule(self, rule: str, smoother: LocalPolynomial, x: Floats, y: Floats, mass: Floats | None) -> LocalFit:
         rows, responses, masses = without_far_rows(*merge_copies(x, y, mass))
         is_per_column = self.per_column and x.shape[1] > 1 and rule != "plugin" and not smoother.kernel.goes_negative
         is_scaled = is_per_column or (self.standardize and x.shape[1] > 1)
-        if is_scaled:
-            self._scales = column_scales(rows)
+        scales = column_scales(rows) if is_scaled else np.ones(x.shape[1])
         if is_per_column:
             choose = choose_with_degree if self.degree is None else choose_per_column
-            smoother, bandwidths, choice, _ = choose(rule, smoother, rows / self._scales, responses, masses)
-            self._scales = self._scales * bandwidths
+            smoother, bandwidths, choice, _ = choose(rule, smoother, rows / scales, responses, masses)
+            scales = scales * bandwidths
         else:
-            smoother, choice = _one_bandwidth(rule, smoother, rows / self._scales, responses, masses)
-        self.bandwidth_ = self._by_column(choice.value * self._scales, np.inf) if is_scaled else float(choice.value)
-        self._search = choice, rule, smoother, rows / self._scales, responses, masses
+            smoother, choice = _one_bandwidth(rule, smoother, rows / scales, responses, masses)
+        self.bandwidth_ = self._by_column(choice.value * scales, np.inf) if is_scaled else float(choice.value)
+        self._scales, self._search = scales, (choice, rule, smoother, rows / scales, responses, masses)
         del self.criterion_curve_  # So that it is made when asked for.
         self.limit_ = choice.limit
         _warn_of_a_limit(rule, choice, smoother, rows)
-        return LocalFit(smoother, x / self._scales, y, mass, choice.value)
+        return LocalFit(smoother, x / scales, y, mass, choice.value)
 
 
 def _one_bandwidth(

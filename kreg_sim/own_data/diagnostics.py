@@ -13,6 +13,8 @@ _FEWEST_ROWS, _QUICK_LOOK = 60, 2000
 
 def amplified(fit: Fit, queries: Floats, values: Floats, y: Floats) -> tuple[int, float]:
     """How many fits lie far outside the responses by magnifying their noise many times, and the most times."""
+    if fit.is_a_mean:
+        return 0, 0.0
     # Some of the responses are enough to clear nearly every fit.
     for responses in (y[:_QUICK_LOOK], y):
         low, high = responses.min(), responses.max()

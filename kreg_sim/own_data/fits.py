@@ -35,6 +35,11 @@ class LocalFit:
     def masses(self) -> Floats:
         return np.ones(len(self.x)) if self.mass is None else self.mass
 
+    @property
+    def is_a_mean(self) -> bool:
+        """Whether no weight is negative, so that every fit lies among the responses."""
+        return self.smoother.degree == 0 and not self.smoother.kernel.goes_negative
+
     def pieces(self, queries: Floats, term: int = 0) -> Iterator[Weights]:
         h: Floats | float = self.bandwidth
         if self.neighbours:
@@ -104,6 +109,7 @@ class BackFit:
     """The additive model, with the same methods as a `LocalFit`."""
 
     solution: AdditiveFit
+    is_a_mean = False
 
     @property
     def model(self) -> Additive:

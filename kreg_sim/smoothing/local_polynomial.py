@@ -239,19 +239,18 @@ class LocalPolynomial:
         self, request: Request, sums: Sums, responses: int, variance_columns: list[int], betas: int
     ) -> tuple[Floats, Ints]:
         """The lines (fits, variances, beta) from the sums, and which fits cannot be trusted."""
-        squared, _, term = request.rows.T
         scales = [(request.columns[:, c] / request.columns[:, 0]).max() if c else 1.0 for c in variance_columns]
         out = np.empty((responses + len(variance_columns) + betas + 1, sums.table.shape[1]))
         solve_normal_equations(
             sums.table, products(request.p, self.degree), self._penalties(request), np.empty((0, 0)), responses,
-            np.flatnonzero((squared == 1) & (term == 0)), float(max(scales, default=1.0)), out,
+            request.variance_rows, float(max(scales, default=1.0)), out,
         )  # fmt: skip
         return self._split_off_doubt(out[:, : sums.fits])
 
     def _split_off_doubt(self, lines: Floats) -> tuple[Floats, Ints]:
         # Negative weights let rounding grow in the solve by more than its estimate sees.
         tolerance = self.tolerance / 30 if self.degree and self.kernel.goes_negative else self.tolerance
-        return lines[:-1], np.flatnonzero(~(lines[-1] < tolerance**2))
+        return lines[:-1], (~(lines[-1] < tolerance**2)).nonzero()[0]
 
     def _penalties(self, request: Request) -> Floats:
         if not self.ridge:

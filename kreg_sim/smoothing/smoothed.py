@@ -21,7 +21,8 @@ class Samples:
     def single(cls, x: Floats, responses: Floats, mass: Floats | None = None) -> "Samples":
         """One set, x (n, p) and responses (n,) or (responses, n), with no variance to carry."""
         no_variances = np.empty((1, 0, len(x)))
-        return cls(x[None], np.atleast_2d(responses)[None], no_variances, None if mass is None else mass[None])
+        rows = responses[None] if responses.ndim == 1 else responses
+        return cls(x[None], rows[None], no_variances, None if mass is None else mass[None])
 
     def rows(self, kept: Bools) -> "Samples":
         others = (None if part is None else part[..., kept] for part in (self.variances, self.mass))

@@ -20,6 +20,7 @@ _FINE_STEPS = 4  # to an octave, which lets the Gaussian's weights come from squ
 _STENCIL = 7
 _PLACES = np.linspace(0, _STENCIL - 1, 200 * (_STENCIL - 1) + 1)
 _THROUGH = np.linalg.solve(np.vander(np.arange(_STENCIL)).T, np.vander(_PLACES, _STENCIL).T)
+_BEYOND_A_STEP = np.where(np.abs(_PLACES - np.arange(_STENCIL)[:, None]) <= 1, 0.0, np.inf)  # from each of those values
 _NARROWER, _WIDER = 6, 2  # how many more bandwidths a search tries, at least, when its best is at that end
 Criterion = Callable[[Floats], Floats]  # from bandwidths to their scores
 
@@ -212,8 +213,7 @@ def between_the_points(tried: Floats, scores: Floats, bests: Ints) -> Floats:
 
     heights = np.where(is_inside[:, None], scores[stencil], 0.0)
     curves = (heights - heights.min(axis=1, keepdims=True)) @ _THROUGH
-    steps = _PLACES - (bests - starts)[:, None]
-    least = np.where(np.abs(steps) <= 1, curves, np.inf).argmin(axis=1)
+    least = (curves + _BEYOND_A_STEP[(bests - starts).clip(0, _STENCIL - 1)]).argmin(axis=1)
     return tried[bests] * 2 ** (is_inside * (_PLACES[least] - (bests - starts)) / _FINE_STEPS)
 
 

@@ -48,7 +48,7 @@ class Request:
     def shape(self) -> tuple[int, int, int]:
         return len(self.x), len(self.bandwidths), self.queries.shape[-2]
 
-    @property
+    @cached_property
     def queries_by_set(self) -> Floats:
         """(sets, queries, p), or (1, queries, p) if they are shared."""
         return self.queries.reshape(-1, *self.queries.shape[-2:])
@@ -62,6 +62,11 @@ class Request:
     def rows(self) -> Ints:
         """(rows, 3): squared, column, term, in that order of precedence."""
         return _rows(self.p, self.degrees)
+
+    @property
+    def variance_rows(self) -> Ints:
+        """The first of each column's rows with K^2."""
+        return _variance_rows(self.p, self.degrees)
 
     @property
     def degree(self) -> int:
@@ -101,6 +106,12 @@ def _rows(p: int, degrees: tuple[tuple[int, ...], ...]) -> Ints:
         for term in range(term_count(p, degree))
     ]
     return np.array(rows, dtype=np.int64)
+
+
+@cache
+def _variance_rows(p: int, degrees: tuple[tuple[int, ...], ...]) -> Ints:
+    squared, _, term = _rows(p, degrees).T
+    return np.flatnonzero((squared == 1) & (term == 0))
 
 
 class Sums:

@@ -66,8 +66,8 @@ class GaussTransform:
         self.half = int(max(high - self.middle, self.middle - low) / h + 0.5 + 1e-9)
 
     def sums(self, columns: Floats, tops: Sequence[int], unit: float = 1.0) -> Floats:
-        """A line of places for each of the columns (columns, n) and, within that, for k = 0 to its top, which may be -1.
-        The powers are of u / unit."""
+        """A line of places for each of the columns (columns, n) and, within that, for k = 0 to its top, which may
+        be -1. The powers are of u / unit."""
         cells, reach = 2 * self.half + 1, min(_REACH, 2 * self.half)
         used = [column for column, top in enumerate(tops) if top >= 0]
         moments = self._moments(packed(columns), np.array(used), cells + 2 * reach)

@@ -6,7 +6,7 @@ from typing import TypeGuard
 import numpy as np
 
 from kreg_sim.arrays import Floats, Ints
-from kreg_sim.compiled import LANES, compiled, lesser, load, splat, store, subroutine
+from kreg_sim.compiled import LANES, compiled, item, lesser, load, splat, store, subroutine
 from kreg_sim.lane_math import half_to_the
 from kreg_sim.smoothing.kernels import CompactKernel, GaussianKernel, Kernel
 from kreg_sim.smoothing.sums.geometry import squared_distances
@@ -57,18 +57,29 @@ def _fill(
             least = squared_distances(points, places[q], left_out[q], d)
             nearest[view] = np.sqrt(least)
             if kind == _GAUSSIAN:
-                for k in range(len(h) - 1, -1, -1):
-                    at, rate = (view * len(h) + k) * width, splat(1 / (2 * np.log(2) * h[k] ** 2))
-                    if squarings[k]:
-                        for i in range(at, at + width, LANES):
-                            wider = load(out, i + 2 * width)
-                            store(out, i, wider * wider + splat(2.0**-400))
-                        continue
-                    for i in range(0, width, LANES):
-                        store(out, at + i, half_to_the(lesser((load(d, i) - splat(least)) * rate, splat(400.0))))
+                _fill_gaussians(d, least, h, squarings, out, view * len(h) * width)
             else:
                 _fill_from_distances(d, h, kind, power, exponent, radius, out[view])
     return nearest
+
+
+@subroutine
+def _fill_gaussians(d: Floats, least: float, h: Floats, squarings: Ints, out: Floats, start: int) -> None:
+    """d holds the squared distances. From the widest bandwidth down, since a narrower one may be its square."""
+    width, k = len(d), len(h) - 1
+    while k >= 0:
+        at = start + k * width
+        if item(squarings, k):
+            while k >= 0 and item(squarings, k):
+                k -= 1
+            for i in range(at + width - LANES, start + (k + 1) * width - LANES, -LANES):
+                wider = load(out, i + 2 * width)
+                store(out, i, wider * wider + splat(2.0**-400))
+            continue
+        rate = splat(1 / (2 * np.log(2) * item(h, k) ** 2))
+        for i in range(0, width, LANES):
+            store(out, at + i, half_to_the(lesser((load(d, i) - splat(least)) * rate, splat(400.0))))
+        k -= 1
 
 
 @subroutine

@@ -16,7 +16,7 @@ from typing import Protocol
 import numpy as np
 
 from kreg_sim.arrays import Floats, Ints
-from kreg_sim.compiled import LANES, compiled, item, load, splat, store
+from kreg_sim.compiled import LANES, apart, compiled, item, load, splat, store
 from kreg_sim.smoothing.kernel_constants import kernel_spread
 from kreg_sim.smoothing.kernels import Kernel
 from kreg_sim.theory.exact.integrals import NEVER, add_nearest, add_windows
@@ -112,7 +112,7 @@ def _beta_rule(a: Floats, b: Floats, nodes: Floats) -> tuple[Floats, Floats]:
 @compiled
 def _over_balls(within: Floats, balls: Floats, chances: Floats, ks: Floats) -> Floats:
     """`within` (queries, edges, 4) holds the shells' sums up to each edge."""
-    out, means, averages = np.empty((3, len(within), len(ks))), np.empty((balls.shape[1], LANES)), np.empty(LANES)
+    out, means = np.empty((3, len(within), len(ks))), np.empty((balls.shape[1], LANES))
     for q in range(len(within)):
         sums, whole, edge = within[q], within[q, -1, 0], 1
         for j in range(len(ks)):
@@ -128,8 +128,7 @@ def _over_balls(within: Floats, balls: Floats, chances: Floats, ks: Floats) -> F
                 in_the_ball = (inner + (outer - inner) * splat((ball - below) / (above - below))) / splat(ball)
                 store(means, i * LANES, in_the_ball)
                 average += splat(chances[j, i]) * in_the_ball
-            store(averages, 0, average)
-            mean, square, noise = averages[1], averages[2], averages[3]
+            _, mean, square, noise = apart(average)
             between_balls = 0.0
             for i in range(len(means)):
                 between_balls += chances[j, i] * (means[i, 1] - mean) ** 2

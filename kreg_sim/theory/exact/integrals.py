@@ -11,7 +11,7 @@ import math
 import numpy as np
 
 from kreg_sim.arrays import Floats, Ints, packed
-from kreg_sim.compiled import LANES, compiled, inlined, item, lanes, lesser, load, splat, store, subroutine, total
+from kreg_sim.compiled import LANES, apart, compiled, inlined, item, lanes, lesser, load, splat, store, subroutine
 from kreg_sim.lane_math import half_to_the
 from kreg_sim.theory.exact.shells import Shells
 
@@ -118,10 +118,8 @@ def _trapezoids(at_t: Floats, logs: Floats, others_miss: Floats, ns: Floats, q: 
         sums = splat(0.0)
         for t in range(start, stop):
             sums += load(at_t, t * LANES) * splat(item(others_miss, t))
-        sums *= splat(n * _STEP)
-        moments[0, q, j] = total(sums * lanes(0.0, 1.0, 0.0, 0.0))
-        moments[1, q, j] = total(sums * lanes(n - 1, 0.0, 1.0, 0.0))
-        moments[2, q, j] = total(sums * lanes(0.0, 0.0, 0.0, 1.0))
+        pairs, mean, second, variance = apart(sums * splat(n * _STEP))
+        moments[0, q, j], moments[1, q, j], moments[2, q, j] = mean, second + (n - 1) * pairs, variance
 
 
 @compiled
