@@ -31,14 +31,15 @@ _SHARED = (
     "compiled.py",
     "lane_math.py",
     "smoothing/kernels.py",
-    *(f"smoothing/sums/{name}.py" for name in ("bells", "geometry", "request")),
+    *(f"smoothing/sums/{name}.py" for name in ("bells", "frames", "geometry", "request")),
 )
 _SHARED_DIGEST = sha256(b"".join((Path(__file__).parent / name).read_bytes() for name in _SHARED)).hexdigest()[:8]
 
 
 def inlined(function: Callable[..., Any]) -> Any:
-    """For a step of a compiled loop. Constant arguments are folded into it where it is used."""
-    return numba.njit(inline="always")(function)
+    """For a step of a compiled loop. Constant arguments are folded into it where it is used. Pass them as
+    np.int64, or numba compiles it anew for each value."""
+    return numba.njit(forceinline=True, no_cpython_wrapper=True, _nrt=False, **_OPTIONS)(function)
 
 
 def subroutine(function: Callable[..., Any]) -> Any:
@@ -65,12 +66,17 @@ class _ForgivingCache(FunctionCache):
             super().save_overload(sig, data)
 
 
-def compiled(function: Callable[..., Any]) -> Any:
+def compiled(function: Callable[..., Any], **options: Any) -> Any:
     function.__qualname__ += f"_{_SHARED_DIGEST}"
-    dispatcher = numba.njit(**_OPTIONS)(function)
+    dispatcher = numba.njit(**_OPTIONS, **options)(function)
     with suppress(RuntimeError):  # Neither the package nor the home folder is writable.
         dispatcher._cache = _ForgivingCache(function)
     return dispatcher
+
+
+def compiled_in_place(function: Callable[..., Any]) -> Any:
+    """For one that makes no array. It has no references to count, so taking a slice in a loop costs nothing."""
+    return compiled(function, _nrt=False)
 
 
 class _Announcement(event.Listener):
@@ -179,20 +185,39 @@ def total(typing: Any, value: Any) -> Any:
     return types.float64(_LANES), build
 
 
+def _shuffled(builder: Any, a: Any, b: Any, picks: list[int]) -> Any:
+    return builder.shuffle_vector(a, b, ir.Constant(ir.VectorType(ir.IntType(32), LANES), picks))
+
+
+_EVEN_AND_ODD, _LOW_AND_HIGH = ([0, 4, 2, 6], [1, 5, 3, 7]), ([0, 1, 4, 5], [2, 3, 6, 7])
+
+
 @intrinsic
 def totals(typing: Any, a: Any, b: Any, c: Any, d: Any) -> Any:
     """The sum of each one's lanes, side by side. It costs little more than one `total`."""
 
     def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        def folded(a: Any, b: Any, *picks: list[int]) -> Any:
-            masks = (ir.Constant(ir.VectorType(ir.IntType(32), LANES), pick) for pick in picks)
-            return builder.fadd(*(builder.shuffle_vector(a, b, mask) for mask in masks))
+        def folded(a: Any, b: Any, both_picks: Any) -> Any:
+            return builder.fadd(*(_shuffled(builder, a, b, picks) for picks in both_picks))
 
         a, b, c, d = arguments
-        of_ab, of_cd = (folded(*pair, [0, 4, 2, 6], [1, 5, 3, 7]) for pair in ((a, b), (c, d)))
-        return folded(of_ab, of_cd, [0, 1, 4, 5], [2, 3, 6, 7])
+        return folded(folded(a, b, _EVEN_AND_ODD), folded(c, d, _EVEN_AND_ODD), _LOW_AND_HIGH)
 
     return _LANES(*[_LANES] * LANES), build
+
+
+@intrinsic
+def transposed(typing: Any, a: Any, b: Any, c: Any, d: Any) -> Any:
+    """A tuple: the first lane of each, the second of each, and so on."""
+    four = types.containers.UniTuple(_LANES, LANES)
+
+    def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        a, b, c, d = arguments
+        pairs = [(_shuffled(builder, a, b, picks), _shuffled(builder, c, d, picks)) for picks in _EVEN_AND_ODD]
+        columns = [_shuffled(builder, *pair, picks) for picks in _LOW_AND_HIGH for pair in pairs]
+        return context.make_tuple(builder, four, columns)
+
+    return four(*[_LANES] * LANES), build
 
 
 def _lesser(builder: Any, a: Any, b: Any) -> Any:

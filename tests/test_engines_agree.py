@@ -13,12 +13,12 @@ from kreg_sim.smoothing.local_polynomial import LocalPolynomial
 from kreg_sim.smoothing.refits import Refitter
 from kreg_sim.smoothing.smoothed import Samples
 from kreg_sim.smoothing.sorting import sorted_order
-from kreg_sim.smoothing.sums import frames
 from kreg_sim.smoothing.sums.direct import direct_sums
 from kreg_sim.smoothing.sums.plane import plane_sums
 from kreg_sim.smoothing.sums.prefix import prefix_sums
 from kreg_sim.smoothing.sums.request import Sums
 from kreg_sim.smoothing.sums.shells import shell_sums
+from kreg_sim.smoothing.sums.slots import segments_between
 
 DESIGNS = {
     "uniform": lambda rng, shape: rng.random(shape),
@@ -274,5 +274,5 @@ def test_repeated_queries_among_tied_data_have_the_same_fit(kernel, seed):
 @given(st.integers(0, 2**32))
 def test_equal_ends_of_windows_have_equal_ranks(seed):
     q = np.sort(np.random.default_rng(seed).integers(0, 9, 150) / 8)
-    edges, ranks = frames._window_ends(q, np.array([0.125, 0.25]), split=True)
-    assert (ranks == np.searchsorted(edges, edges[ranks - 1], side="right")).all()
+    ends = np.add.outer(q, [-0.25, -0.125, 0, 0.125, 0.25]).ravel()
+    assert (segments_between(ends).ranks == np.searchsorted(np.sort(ends), ends, side="right")).all()

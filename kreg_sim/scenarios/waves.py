@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from kreg_sim.arrays import Floats, packed
-from kreg_sim.compiled import compiled
+from kreg_sim.compiled import compiled_in_place
 
 # Taylor's series of sin(2 pi t) / t in t^2, from the highest power. Up to a quarter turn it is exact to the last bit.
 _SERIES = tuple((-1) ** k * math.tau ** (2 * k + 1) / math.factorial(2 * k + 1) for k in range(10, -1, -1))
@@ -18,7 +18,7 @@ def wave(turns: Floats) -> Floats:
     return out
 
 
-@compiled
+@compiled_in_place
 def _fill(turns: Floats, out: Floats) -> None:
     for i in range(len(turns)):
         part = turns[i] - np.rint(turns[i])

@@ -8,7 +8,7 @@ the windows are not much smaller than the data.
 import numpy as np
 
 from kreg_sim.arrays import SMALL_PRODUCT, Floats, aligned
-from kreg_sim.compiled import LANES, compiled, load, splat, total
+from kreg_sim.compiled import LANES, compiled_in_place, load, splat, total
 from kreg_sim.smoothing.kernels import CompactKernel
 from kreg_sim.smoothing.monomials import products, term_count, term_values
 from kreg_sim.smoothing.normal_equations import solve_normal_equations
@@ -103,7 +103,7 @@ class _Fitter:
             _sum_squares(weights, self.polynomials, self.request.columns[index, column], line)
 
 
-@compiled
+@compiled_in_place
 def _sum_squares(weights: Floats, factors: Floats, column: Floats, out: Floats) -> None:
     """For each row, the sum of column * (weight * factor)^2. There may be no factors."""
     n, whole, width = len(column), len(column) - len(column) % (2 * LANES), weights.shape[1]

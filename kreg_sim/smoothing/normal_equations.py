@@ -23,22 +23,23 @@ def solve_normal_equations(
     variance's lines start. `penalties` (terms, fits) holds the ridge as a share of G_00, or is empty.
     `targets` (terms, fits) takes the place of e_0 if the basis is not centred on the query, or is empty.
     """
-    if len(products) == 1:  # With the size known, the compiler removes every inner loop.
-        _solve(1, sums, products, penalties, targets, responses, variance_rows, variance_scale, out)
+    terms = len(products)
+    room = np.empty((2 * terms + 2, terms, LANES))
+    if terms == 1:  # With the size known, the compiler removes every inner loop.
+        _solve(np.int64(1), sums, products, penalties, targets, responses, variance_rows, variance_scale, room, out)
     else:
-        _solve(len(products), sums, products, penalties, targets, responses, variance_rows, variance_scale, out)
+        _solve(terms, sums, products, penalties, targets, responses, variance_rows, variance_scale, room, out)
 
 
 @inlined
 def _solve(
     terms: int, sums: Floats, products: Ints, penalties: Floats, targets: Floats, responses: int, variance_rows: Ints,
-    variance_scale: float, out: Floats,
+    variance_scale: float, room: Floats, out: Floats,
 ) -> None:  # fmt: skip
     fits = sums.shape[1]
     first_response = products[-1, -1] + 1
     # G = L D L': `lower` holds L, `scaled` holds L D, and `inverse` holds 1 / D.
-    lower, scaled = np.empty((terms, terms, LANES)), np.empty((terms, terms, LANES))
-    inverse, beta = np.empty((terms, LANES)), np.empty((terms, LANES))
+    lower, scaled, inverse, beta = room[:terms], room[terms:], room[2 * terms], room[2 * terms + 1]
     zero, one = splat(0.0), splat(1.0)
     for fit in range(0, fits, LANES):
         weight = load(sums, fit)

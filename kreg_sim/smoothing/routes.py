@@ -6,7 +6,7 @@ dimensions is first cut into `tiles`. Then:
 1. `dense`, the whole matrix of weights, if the job is not small, and it is accurate here and cheaper than the sums.
 2. Otherwise the sums, from the first of these engines that serves the kernel and the job:
    - `direct`, if the job is small, or there are very many sums for each query;
-   - `prefix` or `gaussian_line`, on a line with more than a few queries;
+   - `prefix` or `gaussian_line`, on a line with more than a few queries, unless a long polynomial meets few points;
    - `shells`;
    - `direct`, which serves any kernel.
 3. A fit whose estimated error is too large is then made again from its window, by `weights.py`.
@@ -32,6 +32,7 @@ from kreg_sim.smoothing.sums.request import Engine, Request, whole_lanes
 FEW_QUERIES = 4
 # Beyond this many sums for each query, the shells no longer fit in cache.
 _MANY_SUMS = 1200
+_CHEAP_POWERS = 11  # of K^2
 _FEW_PRODUCTS, _MOST_NODES = 2.5e6, 2**24
 # Of dense's one basis for all queries, whose rounding errors grow by about this factor.
 _WORST_CONDITION = 3e4
@@ -48,7 +49,7 @@ def choose_engine(request: Request) -> Engine:
     if is_small(request) or len(request.rows) > _MANY_SUMS:
         return direct_sums
     if request.p == 1 and len(request.queries) > FEW_QUERIES:
-        if isinstance(request.kernel, CompactKernel):
+        if isinstance(request.kernel, CompactKernel) and not _has_more_powers_than_points(request, request.kernel):
             return prefix_sums
         if isinstance(request.kernel, GaussianKernel):
             return gaussian_line_sums
@@ -91,6 +92,12 @@ def study_cost(kernel: Kernel, degree: int, n: int, p: int, queries: int, bandwi
         return solving + (queries * bandwidths + 3 * n) * 2 * sums * len(kernel.coefficients) * kernel.power
     per_sum = 1.5 if isinstance(kernel, CompactKernel) else 3.5
     return solving + queries * n * (4 + p / 3 + per_sum * sums)
+
+
+def _has_more_powers_than_points(request: Request, kernel: CompactKernel) -> bool:
+    """For each query, `prefix` works on every power at every bandwidth, and `shells` on every point."""
+    costly_powers = 2 * kernel.power * (len(kernel.coefficients) - 1) - _CHEAP_POWERS
+    return request.n * (1 + 2 * request.degree) < 3 * len(request.bandwidths) * costly_powers and shells.serves(kernel)
 
 
 def _sums_for_a_fit(request: Request) -> int:

@@ -5,10 +5,22 @@ from typing import Any
 import numpy as np
 
 from kreg_sim.arrays import Floats, Ints
-from kreg_sim.compiled import LANES, compiled, inlined, item, lanes, lesser, load, smallest, splat, store, subroutine
+from kreg_sim.compiled import (
+    LANES,
+    compiled_in_place,
+    inlined,
+    item,
+    lanes,
+    lesser,
+    load,
+    smallest,
+    splat,
+    store,
+    subroutine,
+)
 
 
-@compiled
+@compiled_in_place
 def squared_distances(x: Floats, query: Floats, left_out: int, out: Floats) -> float:
     """Fill `out` for x of shape (p, n), with infinity at `left_out` unless that is -1. Returns the least."""
     p, n = x.shape
@@ -45,7 +57,7 @@ def within(squares: Floats, limit: float, out: Ints) -> int:
     return count
 
 
-@compiled
+@compiled_in_place
 def fill_features(
     x: Floats,
     columns: Floats,

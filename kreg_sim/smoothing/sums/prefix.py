@@ -1,160 +1,139 @@
 """Sums on a line for a kernel that is a polynomial on its window, from running sums of powers of x.
 
-frames.py lays out the windows. The data are never sorted, only dealt into the segments between the windows'
-ends; a slot is a segment that holds data.
+frames.py lays out the windows, and slots.py deals the data between their ends. For each window:
+
+1. The difference of two running sums gives its moments about the centre of its frame.
+2. The binomial theorem moves them to the query.
+3. The kernel's coefficients combine them.
 """
 
 import numpy as np
 
-from kreg_sim.arrays import Floats, Ints, packed
-from kreg_sim.compiled import LANES, compiled, inlined, item, lanes, load, splat, store, subroutine, total
-from kreg_sim.smoothing.sums.frames import layout_for
+from kreg_sim.arrays import Floats, Ints, aligned
+from kreg_sim.compiled import LANES, compiled_in_place, item, load, splat, store, subroutine, transposed
+from kreg_sim.lane_math import first_powers
+from kreg_sim.smoothing.sums.frames import GAIN, OFFSET, PER_H, PER_UNIT, layout_for
 from kreg_sim.smoothing.sums.request import Request, Sums
+from kreg_sim.smoothing.sums.slots import deal
 
 _BLOCKS_A_PASS = 3
+_AT_ONCE = 96  # windows, whose moments stay in the nearest cache
+_ROOM = _AT_ONCE + LANES
 
 
 def prefix_sums(request: Request) -> Sums:
     rows, layout, sums = request.rows, layout_for(request), Sums(request)
-    dealt = np.empty((len(request.x), request.n, 1 + request.columns.shape[1]))
-    starts, bounds = _deal(packed(request.x[:, 0]), request.columns, layout.edges, layout.ends, dealt)
+    dealt = deal(request.x[:, 0], request.columns, layout.segments)
 
-    # Running sums are kept four powers to a block, and each column has as many blocks as its longest row needs.
-    row_blocks = -(-(layout.lengths[rows[:, 0]] + rows[:, 2]) // LANES)
-    widths = np.zeros(request.columns.shape[1], np.int64)
-    np.maximum.at(widths, rows[:, 1], row_blocks)
+    # Each column has as many powers as its longest row needs, and running sums are kept four powers to a block.
+    powers = np.zeros(request.columns.shape[1], np.int64)
+    np.maximum.at(powers, rows[:, 1], layout.lengths[rows[:, 0]] + rows[:, 2])
+    widths = -(-powers // LANES)
     blocks = [(1 + column, block) for column, count in enumerate(widths) for block in range(count)]
     blocks += [(1, 0)] * (-len(blocks) % _BLOCKS_A_PASS)
-    places, running = LANES * (np.cumsum(widths) - widths), np.empty((starts.shape[1], LANES * len(blocks)))
+    firsts, running = LANES * (np.cumsum(widths) - widths), aligned(dealt.starts.shape[1], LANES * len(blocks))
+    moments = aligned(layout.pieces, LANES * int(widths.sum()), _ROOM)
+    moments.fill(0.0)
 
-    shared = dealt, starts, bounds, layout.order, rows, row_blocks, np.array(blocks), places, running, sums.table
-    for frames in layout.runs:
-        _fill(*frames, *shared)
+    _fill(
+        *dealt, *layout.frames, *layout.windows, layout.shapes, layout.lengths, rows, powers, firsts, np.array(blocks),
+        running, moments, aligned(_ROOM), sums.table,
+    )  # fmt: skip
     sums.subtract_left_out(request)
     return sums
 
 
-@compiled
-def _deal(x: Floats, columns: Floats, edges: Floats, ends: Ints, rows: Floats) -> tuple[Ints, Ints]:
-    """Fill each set's `rows` with (x, columns) in order of slot. Returns the first row of each slot, and the number
-    of slots before each of the ends."""
-    (sets, n), count = x.shape, len(edges)
-    ruler = np.zeros(2 * count + min(n // 16, 4 * count) + 2, np.int32)
-    density = _fill_ruler(edges, ruler)
-    starts = np.zeros((sets, min(n, count + 1) + 2), np.int64)
-    bounds = np.empty((sets, *ends.shape), np.int32)
-    segments, slots = np.empty(n, np.int32), np.empty(count + 2, np.int32)
-    for index in range(sets):
-        for i in range(n):
-            segments[i] = _edges_up_to(x[index, i], edges, ruler, density)
-        _number_slots(segments, slots)
-        of_set = bounds[index].reshape(-1)
-        for i in range(len(of_set)):
-            of_set[i] = item(slots, item(ends, i))
-        _sort_by_slot(x[index], columns[index], segments, slots, starts[index], rows[index])
-    return starts, bounds
-
-
-@subroutine
-def _fill_ruler(edges: Floats, ruler: Ints) -> float:
-    """The number of edges before each of some even marks, which shortens a search. Returns the marks per unit of x."""
-    density = min((len(ruler) - 2) / (edges[-1] - edges[0]), 1e300)
-    for edge in edges:
-        ruler[np.uint64((edge - edges[0]) * density) + np.uint64(1)] += 1
-    for mark in range(1, len(ruler)):
-        ruler[mark] += ruler[mark - 1]
-    return density
-
-
-@inlined
-def _edges_up_to(value: float, edges: Floats, ruler: Ints, density: float) -> np.int64:
-    last = len(edges) - 1
-    inside = min(max(value, item(edges, 0)), item(edges, last))
-    mark = int((inside - item(edges, 0)) * density)
-    low, high = np.int64(item(ruler, mark)), np.int64(item(ruler, mark + 1))
-    while high - low > 2:
-        middle = (low + high) // 2
-        low, high = (middle + 1, high) if item(edges, middle) <= value else (low, middle)
-    return min(low + (item(edges, min(low, last)) <= value) + (item(edges, min(low + 1, last)) <= value), high)
-
-
-@subroutine
-def _number_slots(segments: Ints, slots: Ints) -> None:
-    """slots[segment] becomes the number of earlier segments that hold data."""
-    crowded = len(segments) > 8 * len(slots)  # Then every segment may as well be a slot.
-    for segment in range(len(slots)):
-        slots[segment] = crowded
-    for i in range(0 if crowded else len(segments)):
-        slots[np.uint64(segments[i])] = 1
-    used = 0
-    for segment in range(len(slots)):
-        slots[segment], used = used, used + slots[segment]
-
-
-@subroutine
-def _sort_by_slot(x: Floats, columns: Floats, segments: Ints, slots: Ints, starts: Ints, rows: Floats) -> None:
-    """By counting."""
-    for i in range(len(x)):
-        segments[i] = item(slots, segments[i]) + 1
-        starts[np.uint64(segments[i])] += 1
-    position = 0
-    for slot in range(len(starts)):
-        starts[slot], position = position, position + starts[slot]
-    for i in range(len(x)):
-        to = np.uint64(item(starts, segments[i]))
-        starts[np.uint64(segments[i])] += 1
-        rows[to, 0] = x[i]
-        for column in range(len(columns)):
-            rows[to, 1 + column] = columns[column, i]
-
-
-@compiled
+@compiled_in_place
 def _fill(
-    first_h: int, frame_starts: Ints, centres: Floats, unit: float, coefficients: Floats, gains: Floats,
-    dealt: Floats, slot_starts: Ints, bounds: Ints, order: Ints, rows: Ints, row_blocks: Ints, blocks: Ints,
-    places: Ints, running: Floats, table: Floats,
+    dealt: Floats, slot_starts: Ints, bounds: Ints, frame_ends: Ints, widest: Ints, centres: Floats, units: Floats,
+    places: Ints, facts: Floats, shapes: Floats, lengths: Ints, rows: Ints, powers: Ints, firsts: Ints, blocks: Ints,
+    running: Floats, moments: Floats, scratch: Floats, table: Floats,
 ) -> None:  # fmt: skip
-    """The sums of one run of bandwidths. It starts with the fields of `Frames`."""
-    queries, depth, kinds, terms, pieces, powers = coefficients.shape
-    sets, _, bandwidths, _ = bounds.shape
-    line, stride = running.shape[1], kinds * terms * pieces * powers
-    # For each window of a frame: its ends in `running`, its coefficients, and its place in the table.
-    ends, sources = np.empty((pieces + 1, queries * depth), np.int64), np.empty(queries * depth, np.int64)
-    targets, errors = np.empty(queries * depth, np.uint64), table[len(rows)]
-    for index in range(sets):
-        # Clearing these sums in order brings them into cache far sooner than the scattered writes would.
-        first_fit = (index * bandwidths + first_h) * queries
-        for row in range(len(table)):
-            cleared = table[row, first_fit : first_fit + depth * queries]
-            for i in range(len(cleared)):
-                cleared[i] = 0.0
+    """It starts with the fields of `Dealt`, `Frames` and `Windows`. `moments` (pieces, powers, windows) collects
+    step 1, from one frame or several, until it is full."""
+    count, ends = len(places), len(moments) + 1
+    for index in range(len(dealt)):
+        its_bounds, errors = bounds[index], table[len(rows), index * count :]
+        window = held_from = np.int64(0)
         for frame in range(len(centres)):
-            first, last, widest = frame_starts[frame], frame_starts[frame + 1], first_h + depth - 1
-            low, high = bounds[index, first, widest, 0], bounds[index, last - 1, widest, pieces]
-            _run_outwards(dealt[index], slot_starts[index], low, high, centres[frame], unit, blocks, running)
-            count = np.uint64(0)
-            for k in range(depth):
-                for j in range(first, last):
-                    at = ((index * queries + j) * bandwidths + first_h + k) * (pieces + 1)
-                    left, right = (item(bounds, at) - low) * line, (item(bounds, at + pieces) - low) * line
-                    ends[0, count], ends[1, count] = left, (item(bounds, at + 1) - low) * line
-                    ends[-1, count], sources[count] = right, (j * depth + k) * stride
-                    targets[count] = first_fit + k * queries + item(order, j)
-                    mass = abs(item(running, left)) + abs(item(running, right))
-                    errors[targets[count]] = item(gains, j * depth + k) * mass
-                    count += np.uint64(1)
-            for row in range(len(rows)):
-                for piece in range(pieces):
-                    source = ((rows[row, 0] * terms + rows[row, 2]) * pieces + piece) * powers
-                    place, length, out = places[rows[row, 1]], row_blocks[row] * LANES, table[row]
-                    for i in range(count):
-                        left, right, here = ends[piece, i] + place, ends[piece + 1, i] + place, sources[i] + source
-                        value = (load(running, right) - load(running, left)) * load(coefficients, here)
-                        if length > LANES:
-                            for m in range(LANES, length, LANES):
-                                difference = load(running, right + m) - load(running, left + m)
-                                value += difference * load(coefficients, here + m)
-                        out[targets[i]] += total(value)
+            low, high = item(its_bounds, widest[frame] * ends), item(its_bounds, frame_ends[frame] * ends - 1)
+            _run_outwards(dealt[index], slot_starts[index], low, high, centres[frame], units[frame], blocks, running)
+            while window < frame_ends[frame]:
+                stop = min(frame_ends[frame], held_from + _AT_ONCE)
+                _take_differences(running, its_bounds, low, window, stop, held_from, moments)
+                for i in range(window, stop):
+                    left, right = item(its_bounds, i * ends) - low, item(its_bounds, i * ends + ends - 1) - low
+                    mass = abs(item(running, left * running.shape[1])) + abs(item(running, right * running.shape[1]))
+                    errors[np.uint64(item(places, i))] = item(facts, GAIN * facts.shape[1] + i) * mass
+                window = stop
+                if stop == held_from + _AT_ONCE or stop == count:
+                    _move_to_the_queries(moments, powers, firsts, facts, held_from, stop - held_from)
+                    for row in range(len(rows)):
+                        shape, term = shapes[rows[row, 0], : lengths[rows[row, 0]]], rows[row, 2]
+                        first, out = firsts[rows[row, 1]] + term, table[row, index * count :]
+                        _combine(moments, first, shape, term, facts, held_from, places[held_from:stop], scratch, out)
+                    held_from = stop
+
+
+@subroutine
+def _take_differences(
+    running: Floats, bounds: Ints, low: int, start: int, stop: int, held_from: int, moments: Floats
+) -> None:
+    """For the windows from `start` to `stop`, four at a time. Past the end, the last stands in."""
+    (pieces, powers, _), line = moments.shape, running.shape[1]
+
+    def difference(window: int, piece: int, power: int) -> Floats:
+        end = min(window, stop - 1) * (pieces + 1) + piece
+        left, right = item(bounds, end) - low, item(bounds, end + 1) - low
+        return load(running, right * line + power) - load(running, left * line + power)
+
+    for piece in range(pieces):
+        for i in range(start, stop, LANES):
+            for power in range(0, powers, LANES):
+                a, b = difference(i, piece, power), difference(i + 1, piece, power)
+                c, d = difference(i + 2, piece, power), difference(i + 3, piece, power)
+                to = (piece * powers + power) * _ROOM + i - held_from
+                for of_one_power in transposed(a, b, c, d):
+                    store(moments, to, of_one_power)
+                    to += _ROOM
+
+
+@subroutine
+def _move_to_the_queries(moments: Floats, powers: Ints, firsts: Ints, facts: Floats, start: int, count: int) -> None:
+    """From the sums of t^m to those of (t + offset)^m, by Pascal's triangle."""
+    offsets = OFFSET * facts.shape[1] + start
+    for piece in range(len(moments)):
+        for column in range(len(powers)):
+            for least in range(1, powers[column]):
+                for power in range(powers[column] - 1, least - 1, -1):
+                    at = (piece * moments.shape[1] + firsts[column] + power) * _ROOM
+                    for i in range(0, count, LANES):
+                        lower = load(moments, at - _ROOM + i)
+                        store(moments, at + i, load(moments, at + i) + load(facts, offsets + i) * lower)
+
+
+@subroutine
+def _combine(
+    moments: Floats, first: int, shape: Floats, term: int, facts: Floats, start: int, places: Ints, scratch: Floats,
+    out: Floats,
+) -> None:  # fmt: skip
+    """One row of sums, from the moments that begin at `first`, by Horner's rule."""
+    pieces, powers, _ = moments.shape
+    per_h, per_unit = PER_H * facts.shape[1] + start, PER_UNIT * facts.shape[1] + start
+    for i in range(0, len(places), LANES):
+        value = splat(0.0)
+        for piece in range(pieces):
+            # Left of the query, |u| is -u.
+            step, part = load(facts, per_h + i) * splat(-1.0 if piece < pieces - 1 else 1.0), splat(0.0)
+            for power in range(len(shape) - 1, -1, -1):
+                moment = load(moments, (piece * powers + first + power) * _ROOM + i)
+                part = part * step + splat(item(shape, power)) * moment
+            value += part
+        for _ in range(term):
+            value *= load(facts, per_unit + i)
+        store(scratch, i, value)
+    for i in range(len(places)):
+        out[np.uint64(places[i])] = item(scratch, i)
 
 
 @subroutine
@@ -189,7 +168,7 @@ def _run_outwards(
                 row, stop = item(starts, inside) * width, item(starts, inside + 1) * width
                 while row < stop:
                     t = (item(dealt, row) - centre) * (1 / unit)
-                    powers, fourth = lanes(1.0, t, t * t, t * t * t), (t * t) * (t * t)
+                    powers, fourth = first_powers(t), (t * t) * (t * t)
                     part_1 += powers * splat(_raised(item(dealt, row + column_1), fourth, order_1))
                     part_2 += powers * splat(_raised(item(dealt, row + column_2), fourth, order_2))
                     part_3 += powers * splat(_raised(item(dealt, row + column_3), fourth, order_3))

@@ -156,9 +156,9 @@ def _add_one_by_one(
         a, b = columns[recipe[feature, 0]], columns[recipe[min(feature + 1, len(recipe) - 1), 0]]
         base = feature * stride + view * shell_count * width
         if width == LANES:
-            _add_two_columns(t, shells, a, b, points, base, stride, moments, LANES)
+            _add_two_columns(t, shells, a, b, points, base, stride, moments, np.int64(LANES))
         elif width == 2 * LANES:
-            _add_two_columns(t, shells, a, b, points, base, stride, moments, 2 * LANES)
+            _add_two_columns(t, shells, a, b, points, base, stride, moments, np.int64(2 * LANES))
         else:
             _add_two_columns(t, shells, a, b, points, base, stride, moments, width)
 
@@ -222,10 +222,10 @@ def _add_shell_by_shell(
         for feature in range(0, planes, _FEATURES_A_PASS):
             row, to = feature * _TILE, feature * stride + (view * shell_count + shell) * width
             for block in range(0, width - LANES, 2 * LANES):
-                _add_run(table, row, powers, block, begin - low, end - low, moments, to + block, stride, True)
+                _add_run(table, row, powers, block, begin - low, end - low, moments, to + block, stride, np.bool_(True))
             if width % (2 * LANES):
                 last = width - LANES
-                _add_run(table, row, powers, last, begin - low, end - low, moments, to + last, stride, False)
+                _add_run(table, row, powers, last, begin - low, end - low, moments, to + last, stride, np.bool_(False))
         begin = end
     return shell
 

@@ -15,7 +15,7 @@ from numpy.polynomial import hermite_e
 from scipy.special import comb
 
 from kreg_sim.arrays import Floats, Ints, aligned, packed
-from kreg_sim.compiled import LANES, compiled, inlined, item, load, splat, store, subroutine, totals
+from kreg_sim.compiled import LANES, compiled, compiled_in_place, inlined, item, load, splat, store, subroutine, totals
 from kreg_sim.lane_math import first_powers
 from kreg_sim.smoothing.sums.request import whole_lanes
 
@@ -107,9 +107,9 @@ def _add_powers(
         for j in range(len(used)):
             values, out = columns[used[j], first : first + len(some)], moments[j]
             if order == _ORDER:  # With the order known, the compiler unrolls the inner loop.
-                _add_powers_up_to(_ORDER, offsets, starts, values, out)
+                _add_powers_up_to(np.int64(_ORDER), offsets, starts, values, out)
             else:
-                _add_powers_up_to(_ORDER_IN_A_PART, offsets, starts, values, out)
+                _add_powers_up_to(np.int64(_ORDER_IN_A_PART), offsets, starts, values, out)
 
 
 @inlined
@@ -122,7 +122,7 @@ def _add_powers_up_to(order: int, offsets: Floats, starts: Ints, values: Floats,
             powers *= square * square
 
 
-@compiled
+@compiled_in_place
 def _evaluate(positions: Floats, polynomials: Floats, scales: Floats, out: Floats) -> None:
     """`polynomials` is (cells, lines and powers). Four places go together, and past the end the last stands in."""
     last, width = len(positions) - 1, out.shape[1]

@@ -7,7 +7,7 @@ import numpy as np
 from scipy.special import ndtr, ndtri
 
 from kreg_sim.arrays import Floats, packed
-from kreg_sim.compiled import compiled, inlined, item
+from kreg_sim.compiled import compiled_in_place, inlined, item
 
 # The quantile function is tabled in pieces, which a float's exponent and the first bits of its mantissa number.
 _SHIFT, _SMALLEST = 52 - 6, 2.0**-60
@@ -45,7 +45,7 @@ def _quantile(probability: float, table: Floats) -> float:
     return math.copysign(value, probability - 0.5)
 
 
-@compiled
+@compiled_in_place
 def _fill(u: Floats, below: Floats, kept: Floats, scales: Floats, table: Floats, out: Floats) -> None:
     count, _, pairs, p = u.shape
     for q in range(count):
