@@ -8,7 +8,7 @@ the windows are not much smaller than the data.
 import numpy as np
 
 from kreg_sim.arrays import SMALL_PRODUCT, Floats, aligned
-from kreg_sim.compiled import LANES, compiled_in_place, load, splat, total
+from kreg_sim.compiled import LANES, compiled_in_place, item, load, splat, store, totals
 from kreg_sim.smoothing.kernels import CompactKernel
 from kreg_sim.smoothing.monomials import products, term_count, term_values
 from kreg_sim.smoothing.normal_equations import solve_normal_equations
@@ -36,14 +36,14 @@ class _Fitter:
         height = self.moments + responses * self.terms
         has_few = height <= _FEW_FEATURES
         rows = min(_ROWS_FOR_FEW, 4 * height) if has_few else _ROWS_FOR_MANY
-        in_cache = _WEIGHTS_AT_ONCE // (2 * n if degree else n)  # A polynomial takes as much room again.
+        in_cache = _WEIGHTS_AT_ONCE // (2 * n if degree else n)  # A polynomial's features take as much room again.
         self.step = min(queries, max(1, max(in_cache, min(rows, MOST_FLOATS // 8 // n)) // count))
         self.stretches = 1 + n * height * self.step * count // SMALL_PRODUCT if has_few else 1
         width = self.stretches * whole_lanes(-(-n // self.stretches))
         self.basis = np.zeros((self.terms, width))
         self.features = np.zeros((width, height), order="C" if has_few else "F")
         self.weights = aligned(self.step, count, width)
-        self.polynomials = aligned(self.step * count if variance_columns and degree else 0, width)
+        self.noise = np.zeros(width)
         self.table = np.ones((height + 1, whole_lanes(self.step * count)))
 
     def lines_of(self, index: int) -> Floats:
@@ -55,7 +55,7 @@ class _Fitter:
         targets = np.zeros((len(starts), self.terms, self.table.shape[1]))
         targets[:, :, :size] = np.repeat(at_queries, count, axis=1).reshape(self.terms, -1, size).swapaxes(0, 1)
         solved = np.zeros((len(starts), self.responses + self.terms + 1, self.table.shape[1]))
-        variances, nearest = np.zeros((len(starts), len(self.variance_columns), size)), np.empty(queries)
+        variances, nearest = np.zeros((len(starts), len(self.variance_columns), solved.shape[2])), np.empty(queries)
         # A compact kernel's weights are exact to the last bit of 1, not of themselves.
         least_mass = request.columns[index, 0].max() if isinstance(request.kernel, CompactKernel) else 0.0
 
@@ -64,12 +64,11 @@ class _Fitter:
             nearest[start : start + step] = fill_weights(request, index * queries + start, request.bandwidths, weights)
             weights = weights.reshape(-1, weights.shape[2])
             self._solve(weights, least_mass, targets[part], solved[part])
-            self._add_variances(index, weights, solved[part, self.responses : -1, : len(weights)], variances[part])
+            self._add_variances(index, weights, solved[part, self.responses : -1], variances[part])
 
         fits, beta, doubt = np.split(solved[:, :, :size], [self.responses, -1], axis=1)
         leverage = (beta * targets[:, :, :size]).sum(axis=1, keepdims=True)
-        # A mean's polynomial is a constant, which was left out of its weights.
-        lines = np.concatenate([fits, variances if self.degree else variances * beta**2, leverage, doubt], axis=1)
+        lines = np.concatenate([fits, variances[:, :, :size], leverage, doubt], axis=1)
         lines = lines.swapaxes(0, 1).reshape(lines.shape[1], -1, count)[:, :queries]
         lines[-1, nearest[:, None] > REMOTE * request.bandwidths] = np.inf
         return lines.swapaxes(1, 2)
@@ -96,24 +95,28 @@ class _Fitter:
         solve_normal_equations(self.table, pairs, _NO_PENALTIES, targets, self.responses, _NO_ROWS, 1.0, out)
 
     def _add_variances(self, index: int, weights: Floats, beta: Floats, out: Floats) -> None:
-        """The smoother's weight is the kernel's times a polynomial."""
-        if len(self.polynomials):
-            np.matmul(beta.T, self.basis, out=self.polynomials[: len(weights)])
         for column, line in zip(self.variance_columns, out, strict=True):
-            _sum_squares(weights, self.polynomials, self.request.columns[index, column], line)
+            self.noise[: self.request.n] = self.request.columns[index, column]
+            _sum_squares(weights, beta, self.basis, self.noise, line)
 
 
 @compiled_in_place
-def _sum_squares(weights: Floats, factors: Floats, column: Floats, out: Floats) -> None:
-    """For each row, the sum of column * (weight * factor)^2. There may be no factors."""
-    n, whole, width = len(column), len(column) - len(column) % (2 * LANES), weights.shape[1]
-    for row in range(len(weights)):
-        first = second = splat(0.0)
-        for i in range(0, whole, 2 * LANES):
-            a, b = load(weights, row * width + i), load(weights, row * width + i + LANES)
-            if len(factors):
-                a, b = a * load(factors, row * width + i), b * load(factors, row * width + i + LANES)
-            first, second = first + a * a * load(column, i), second + b * b * load(column, i + LANES)
-        out[row] = total(first + second)
-        for i in range(whole, n):
-            out[row] += column[i] * (weights[row, i] * (factors[row, i] if len(factors) else 1.0)) ** 2
+def _sum_squares(weights: Floats, beta: Floats, basis: Floats, noise: Floats, out: Floats) -> None:
+    """For each row, the sum of noise * (weight * polynomial)^2, whose coefficients are that column of `beta`.
+    Four rows share each load of the basis. Past the end, the last stands in."""
+    (rows, width), terms = weights.shape, len(basis)
+    for row in range(0, rows, LANES):
+        second, third, fourth = min(row + 1, rows - 1), min(row + 2, rows - 1), min(row + 3, rows - 1)
+        sum_a = sum_b = sum_c = sum_d = splat(0.0)
+        for i in range(0, width, LANES):
+            a = b = c = d = splat(0.0)
+            for term in range(terms):
+                value, at = load(basis, term * width + i), term * beta.shape[1] + row
+                a, b = a + value * splat(item(beta, at)), b + value * splat(item(beta, at + 1))
+                c, d = c + value * splat(item(beta, at + 2)), d + value * splat(item(beta, at + 3))
+            a, b = a * load(weights, row * width + i), b * load(weights, second * width + i)
+            c, d = c * load(weights, third * width + i), d * load(weights, fourth * width + i)
+            variance = load(noise, i)
+            sum_a, sum_b = sum_a + a * a * variance, sum_b + b * b * variance
+            sum_c, sum_d = sum_c + c * c * variance, sum_d + d * d * variance
+        store(out, row, totals(sum_a, sum_b, sum_c, sum_d))
