@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from functools import cache
 from typing import Any, TypeVar
 
 import numpy as np
@@ -34,3 +35,9 @@ def aligned(*shape: int) -> Floats:
     room = np.empty(size + _CACHE_LINE // 8)
     start = -room.__array_interface__["data"][0] % _CACHE_LINE // 8
     return room[start : start + size].reshape(shape)
+
+
+@cache
+def keep_freed_memory() -> None:
+    """Freeing one large block teaches glibc to keep freed memory, where it would fault in each batch's anew."""
+    np.empty(31 * 2**20, np.uint8)

@@ -3,6 +3,7 @@
 import argparse
 import gc
 import io
+import os
 import shlex
 import sys
 from collections.abc import Sequence
@@ -89,6 +90,8 @@ def command() -> int:
     """`main`, in a process of its own."""
     # Importing makes millions of objects and no garbage, so looking for it as often as usual wastes much time.
     gc.set_threshold(200_000)
+    # The command shares out the cores itself. Idle threads of BLAS would spin on them, in every fork.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     status = main(owns_the_process=True)
     gc.freeze()  # Nor need they be searched on the way out.
     return status

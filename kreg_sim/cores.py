@@ -1,5 +1,6 @@
 """Using every core for one job: by threads, or by forks where workers would be too slow to start."""
 
+import gc
 import multiprocessing
 import os
 import signal
@@ -112,6 +113,7 @@ def _do_part(position: int) -> Any:
 def become_a_worker() -> None:
     """Leave Ctrl-C, the progress bar and the other cores to the parent, and do not outlive it if it is killed."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)
+    gc.freeze()  # Searching what a fork has inherited would copy all of it.
     sys.stdout, sys.stderr = sys.__stdout__, sys.__stderr__
     _MAY_FORK.set(False)
     parent = os.getppid()

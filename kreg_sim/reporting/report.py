@@ -1,5 +1,8 @@
 """report.html, one file that works offline, and the view in a notebook."""
 
+import operator
+from collections.abc import Callable
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import pandas as pd
@@ -73,8 +76,9 @@ def _pages_to_draw(kinds: dict[str, "Pages"]) -> dict[str, int]:
     return counts
 
 
-def _write_figures(findings: Findings, ledger: Ledger) -> list[dict[str, Any]]:
-    """A section for each kind that suits the study, with the images of those pages that are drawn."""
+def _write_figures(findings: Findings, ledger: Ledger) -> tuple[list[dict[str, Any]], dict[str, Any]]:
+    """A section for each kind that suits the study, with the images of those pages that are drawn; and the slider's
+    data, which takes as long as a page."""
     from kreg_sim.reporting.figures import suitable  # Slow to import, and figures may be switched off.
 
     kinds = dict(suitable(findings))
@@ -82,21 +86,26 @@ def _write_figures(findings: Findings, ledger: Ledger) -> list[dict[str, Any]]:
     wanted = [(name, page) for name, count in _pages_to_draw(kinds).items() for page in range(1, count + 1)]
     for name, _ in wanted:
         kinds[name].prepare()
-    pngs = in_forks(lambda which: kinds[which[0]].draw(which[1]).small_png(), wanted, helpers_for(findings.study))
+
+    def png_of(name: str, page: int) -> bytes:
+        return kinds[name].draw(page).small_png()
+
+    jobs: list[Callable[[], Any]] = [*(partial(png_of, *which) for which in wanted), partial(slider_data, findings)]
+    *pngs, slider = in_forks(operator.call, jobs, helpers_for(findings.study))
     images: dict[str, list[dict[str, str]]] = {name: [] for name in kinds}
     for (name, page), png in zip(wanted, pngs, strict=True):
         file = ledger.write(f"figures/{name}.png" if page == 1 else f"figures/{name}_{page}.png", png)
         images[name].append({"file": file, "source": inline_png(png)})
-    return [
+    sections = [
         {"name": name, "words": pages.kind.words(pages.rows, findings), "pages": pages.count, "images": images[name]}
         for name, pages in kinds.items()
     ]
+    return sections, slider
 
 
 def write_report(findings: Findings, ledger: Ledger) -> list[str]:
     """Returns the figure files. Those of a former report are removed if now out of date."""
-    draws = findings.study.figures
-    sections = _write_figures(findings, ledger) if draws else []
+    sections, slider = _write_figures(findings, ledger) if findings.study.figures else ([], {"conditions": []})
     files = [image["file"] for section in sections for image in section["images"]]
     for path in (ledger.folder / "figures").glob("*.png"):
         if f"figures/{path.name}" not in files:
@@ -106,7 +115,7 @@ def write_report(findings: Findings, ledger: Ledger) -> list[str]:
     page = TEMPLATES.get_template("report.html").render(
         _context(findings, list(_TABLES), _MOST_ROWS),
         sections=sections,
-        slider=slider_data(findings) if draws else {"conditions": []},
+        slider=slider,
         statements=statements,
         about=findings.about,
     )

@@ -1,10 +1,8 @@
 """One task: a run of a block's replicates, from their fits to a tally. This is what workers execute."""
 
-from functools import cache
-
 import numpy as np
 
-from kreg_sim.arrays import Floats
+from kreg_sim.arrays import Floats, keep_freed_memory
 from kreg_sim.jackknife import GROUPS, membership
 from kreg_sim.scenarios.places import Points
 from kreg_sim.simulation.blocks import Block
@@ -26,7 +24,7 @@ CURVES_KEPT = 10
 
 
 def simulate(block: Block, start: int, stop: int) -> Tally:
-    _keep_freed_memory()
+    keep_freed_memory()
     task = _Task(block, range(start, stop))
     if not block.drawn_points:
         task.at_a_point()
@@ -36,12 +34,6 @@ def simulate(block: Block, start: int, stop: int) -> Tally:
         task.over_a_random_design()
     task.add_notes()
     return task.tally
-
-
-@cache
-def _keep_freed_memory() -> None:
-    """Freeing one large block teaches glibc to keep freed memory, where it would fault in each batch's anew."""
-    np.empty(31 * 2**20, np.uint8)
 
 
 class _Task:

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import ndtri
 
-from kreg_sim.arrays import Floats
+from kreg_sim.arrays import Floats, packed
 from kreg_sim.scenarios.designs import even_points
 from kreg_sim.smoothing.kernel_constants import kernel_constants, radial_rule
 from kreg_sim.smoothing.kernels import Kernel
@@ -66,7 +66,7 @@ def _at_one_bandwidth(
 ) -> tuple[float, float, float]:
     """The local polynomial fitted to the design's whole distribution, for which the nodes u stand."""
     design, (low, high), terms = setting.design, setting.design.support, basis.shape[1]
-    x = setting.queries.T[:, :, None] + h * u.T[:, None]
+    x = packed(setting.queries.T)[:, :, None] + h * packed(u.T)[:, None]
     inside = ((x > low) & (x < high)).all(axis=0)
     if inside.sum(axis=1).min() < 3 * terms:
         return math.nan, math.nan, math.nan

@@ -7,7 +7,7 @@ from functools import cached_property, lru_cache
 
 import numpy as np
 
-from kreg_sim.arrays import Bools, Floats
+from kreg_sim.arrays import Bools, Floats, keep_freed_memory
 from kreg_sim.jackknife import GROUPS, standard_error, widening
 from kreg_sim.scenarios.places import Domain, Points, domain_of
 from kreg_sim.theory.exact import nodes
@@ -119,6 +119,7 @@ class Problem:
 @lru_cache(maxsize=64)
 def solve(problem: Problem) -> Exact:
     """The random numbers are fixed, so a problem has one answer whatever the study's seed."""
+    keep_freed_memory()
     with np.errstate(all="ignore"):
         return _on_a_line(problem) if problem.setting.p == 1 else _in_space(problem)
 
