@@ -3,7 +3,8 @@
 import math
 from typing import Any
 
-from kreg_sim.compiled import as_exponent, lanes, splat, subroutine
+from kreg_sim.arrays import Floats
+from kreg_sim.compiled import LANES, as_exponent, item, lanes, load, splat, subroutine, total
 
 _EXP_SERIES = tuple(math.log(2) ** k / math.factorial(k) for k in range(13))
 
@@ -28,3 +29,15 @@ def half_to_the(power: Any) -> Any:
     middle = splat(c[4]) + splat(c[5]) * rest + square * (splat(c[6]) + splat(c[7]) * rest)
     high = splat(c[8]) + splat(c[9]) * rest + square * (splat(c[10]) + splat(c[11]) * rest + square * splat(c[12]))
     return (low + square * square * (middle + square * square * high)) * as_exponent(shifted)
+
+
+@subroutine
+def inner(a: Floats, b: Floats, weights: Floats, length: int) -> float:
+    """The sum of a * b * weights over their first `length` numbers."""
+    whole, in_lanes = length - length % LANES, splat(0.0)
+    for i in range(0, whole, LANES):
+        in_lanes += load(a, i) * load(b, i) * load(weights, i)
+    result: float = total(in_lanes)
+    for i in range(whole, length):
+        result += item(a, i) * item(b, i) * item(weights, i)
+    return result

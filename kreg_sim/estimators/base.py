@@ -175,18 +175,18 @@ class LinearSmoother(RegressorMixin, BaseEstimator):
     @property
     def effective_df_(self) -> float:
         """The trace of the smoother."""
-        return float(self._fit.diagonals[0].sum())
+        return float(self._fit.at_the_data.leverages.sum())
 
     @property
     def residual_df_(self) -> float:
         """n - 2 trace(S) + trace(S S')."""
-        return len(self._y) - 2 * self.effective_df_ + float(self._fit.diagonals[1].sum())
+        return len(self._y) - 2 * self.effective_df_ + float(self._fit.at_the_data.variances.sum())
 
     @property
     def noise_std_(self) -> float:
         """The root of the residual sum of squares over `residual_df_`; NaN if the fit leaves no residuals."""
         if "noise" not in self._lazy:
-            squares = (self._y - self._fit.predict(self._inner(self._x))[0]) ** 2
+            squares = (self._y - self._fit.at_the_data.fits) ** 2
             total, df = len(squares) * np.average(squares, weights=self._mass), self.residual_df_
             self._lazy["noise"] = float(np.sqrt(total / df)) if df > 1e-6 else np.nan
         return self._lazy["noise"]

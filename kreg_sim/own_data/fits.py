@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -18,6 +18,14 @@ from kreg_sim.smoothing.weights import Weights
 
 _WEIGHTS_AT_ONCE = 2**23
 _FOR_AN_INTERVAL = 1e-6  # the precision that its centre needs
+
+
+class AtTheData(NamedTuple):
+    """From one pass over the observations."""
+
+    fits: Floats
+    leverages: Floats  # the diagonal of the smoother S
+    variances: Floats  # that of its square S S', under the masses
 
 
 @dataclass(frozen=True)
@@ -58,21 +66,22 @@ class LocalFit:
         fits, degrees = zip(*((piece.apply(y), piece.degree) for piece in self.pieces(queries)), strict=True)
         return np.concatenate(fits) + offset, np.concatenate(degrees) < self.smoother.degree
 
-    def _variances_and_leverages(self, queries: Floats) -> tuple[Floats, Floats]:
-        inverse = 1 / self.masses
+    def _with_variances(self, queries: Floats) -> tuple[Floats, Floats, Floats]:
+        """The fit, sum_i l_i^2 / m_i, and the weight on an observation of unit mass at the query."""
+        inverse, offset = 1 / self.masses, self.y[0]
+        y = self.y - offset
         if self.neighbours:
-            pairs = [(piece.apply(inverse, power=2), piece.leverage) for piece in self.pieces(queries)]
-            return np.concatenate([pair[0] for pair in pairs]), np.concatenate([pair[1] for pair in pairs])
+            parts = [(piece.apply(y), piece.apply(inverse, power=2), piece.leverage) for piece in self.pieces(queries)]
+            fits, variances, leverages = np.concatenate(parts, axis=1)
+            return fits + offset, variances, leverages
         extras = () if self.mass is None else (inverse[None, None], self.mass[None])
-        smoothed = self.smoother.smooth(
-            Samples(self.x[None], np.empty((1, 0, len(self.y))), *extras), queries, [self.bandwidth]
-        )
+        smoothed = self.smoother.smooth(Samples(self.x[None], y[None, None], *extras), queries, [self.bandwidth])
         assert smoothed.leverage is not None
-        return smoothed.variance.ravel(), smoothed.leverage.ravel()
+        return smoothed.fit.ravel() + offset, smoothed.variance.ravel(), smoothed.leverage.ravel()
 
     def variances(self, queries: Floats) -> Floats:
         """sum_i l_i^2 / m_i."""
-        return self._variances_and_leverages(queries)[0]
+        return self._with_variances(queries)[1]
 
     def weights(self, queries: Floats) -> Floats:
         return np.concatenate([piece.toarray() for piece in self.weight_pieces(queries)])
@@ -98,10 +107,9 @@ class LocalFit:
         return slopes
 
     @cached_property
-    def diagonals(self) -> tuple[Floats, Floats]:
-        """Of the smoother S at the data, and of its square S S' under the masses."""
-        variances, leverages = self._variances_and_leverages(self.x)
-        return self.masses * leverages, self.masses * variances
+    def at_the_data(self) -> AtTheData:
+        fits, variances, leverages = self._with_variances(self.x)
+        return AtTheData(fits, self.masses * leverages, self.masses * variances)
 
 
 @dataclass(frozen=True)
@@ -167,12 +175,12 @@ class BackFit:
         return slopes
 
     @cached_property
-    def diagonals(self) -> tuple[Floats, Floats]:
-        """Those of the mean, plus what each column's smoother adds to them: Hastie and Tibshirani's approximation."""
+    def at_the_data(self) -> AtTheData:
+        """The diagonals are the mean's, plus what each column's smoother adds, after Hastie and Tibshirani."""
         of_the_mean = self.masses / self.masses.sum()
-        added = sum(np.array(column.diagonals) - of_the_mean for column in self._columns())
+        added = sum(np.array(column.at_the_data[1:]) - of_the_mean for column in self._columns())
         leverages, variances = of_the_mean + added
-        return leverages, variances
+        return AtTheData(self.predict(self.model.x)[0], leverages, variances)
 
 
 Fit = LocalFit | BackFit

@@ -31,9 +31,9 @@ class RobustIntervals:
     @cached_property
     def noise_variances(self) -> Floats:
         """For each observation: its squared residual, over the share of its noise that the residual keeps."""
-        leverages, variances = self.fit.diagonals
+        fits, leverages, variances = self.fit.at_the_data
         kept = np.maximum(1 - 2 * leverages + variances, 0)
-        squares = (self.y - self.fit.predict(self.x)[0]) ** 2
+        squares = (self.y - fits) ** 2
         pooled = self.fit.masses @ squares / kept.sum() if kept.sum() > 1e-6 else np.nan
         return (squares + _POOLED * pooled / self.fit.masses) / (kept + _POOLED)
 

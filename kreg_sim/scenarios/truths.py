@@ -145,8 +145,10 @@ def blocks(p: int, data: "Domain") -> Truth:
 @_built_in
 def bumps(p: int, data: "Domain") -> Truth:
     def curve(x: Floats) -> Floats:
-        spikes = zip(_PLACES, _HEIGHTS, _WIDTHS, strict=True)
-        return np.sum([height / (1 + np.abs(x - place) / width) ** 4 for place, height, width in spikes], axis=0)
+        total = np.zeros(x.shape)
+        for place, height, width in zip(_PLACES, _HEIGHTS, _WIDTHS, strict=True):
+            total += height / np.square(np.square(1 + np.abs(x - place) / width))
+        return total
 
     return Truth(_across_axes(curve), smoothness="unknown")
 

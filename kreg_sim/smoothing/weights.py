@@ -12,7 +12,8 @@ from typing import Any
 import numpy as np
 
 from kreg_sim.arrays import Bools, Floats, Ints
-from kreg_sim.compiled import LANES, compiled, load, splat, store, subroutine, total
+from kreg_sim.compiled import LANES, compiled, load, splat, store
+from kreg_sim.lane_math import inner
 from kreg_sim.smoothing.kernels import NEGLIGIBLE, TIE, Kernel
 from kreg_sim.smoothing.monomials import monomials, products
 from kreg_sim.smoothing.sums.geometry import squared_distances, within
@@ -177,14 +178,6 @@ def _gather(
     return len(starts) - 1
 
 
-@subroutine
-def _inner(table: Floats, a: int, b: int, weights: Floats, length: int) -> float:
-    result = splat(0.0)
-    for i in range(0, length, LANES):
-        result += load(table, a + i) * load(table, b + i) * load(weights, i)
-    return total(result)
-
-
 @compiled
 def _orthogonalise(
     x: Floats, mass: Floats, sets: Ints, queries: Floats, bandwidths: Floats, starts: Ints, points: Ints,
@@ -257,14 +250,14 @@ def _orthogonalise(
                 basis[term, i] = basis[source, i] * offsets[axis, i] if i < end else 0.0
             for _ in range(2):
                 for other in range(term):
-                    share = splat(signs[other] * _inner(basis, term * width, other * width, weights, end))
+                    share = splat(signs[other] * inner(basis[term], basis[other], weights, end))
                     for i in range(0, end, LANES):
                         store(
                             basis,
                             term * width + i,
                             load(basis, term * width + i) - share * load(basis, other * width + i),
                         )
-            norm = _inner(basis, term * width, term * width, weights, end)
+            norm = inner(basis[term], basis[term], weights, end)
             if not abs(norm) > _SINGULAR or (ridge == 0 and determined == end - terms):
                 # What is left of the term is zero on the window. If it is at the query too, the fit does not need it.
                 if not abs(basis[term, target]) < _NOT_NEEDED:
