@@ -23,7 +23,7 @@ from kreg_sim.smoothing.smoothed import Samples
 from kreg_sim.smoothing.sorting import sorted_order
 
 _FITS_AT_ONCE, _ROUGH_ROWS = 2**20, 1000
-_PLACES, _MOST_VARIANCE = 500, 2.0
+_PLACES, _MOST_VARIANCE, _TRIED_AT_ONCE = 500, 2.0, 8
 # A new observation falls further beyond the ends than this many mean gaps about once in a thousand samples.
 _GAPS_BEYOND = 7
 
@@ -168,10 +168,12 @@ def least_safe_bandwidth(smoother: LocalPolynomial, x: Floats, mass: Floats | No
     along = np.linspace(x.min(axis=0) - margin, x.max(axis=0) + margin, _PLACES if x.shape[1] == 1 else 0)
     places = np.concatenate([some, *between, along])
     samples = Samples(x[None], np.empty((1, 0, len(x))), None, None if mass is None else mass[None])
-    h = diameter
-    while h > 1e-4 * diameter and smoother.smooth(samples, places, [h / 1.2]).variance.max() < _MOST_VARIANCE:
-        h /= 1.2
-    return h
+    descending = diameter / 1.2 ** np.arange(52)  # to 1e-4 of it
+    for first in range(1, len(descending), _TRIED_AT_ONCE):
+        variances = smoother.smooth(samples, places, descending[first : first + _TRIED_AT_ONCE]).variance[0, 0]
+        if not (is_safe := variances.max(axis=1) < _MOST_VARIANCE).all():
+            return float(descending[first - 1 + is_safe.argmin()])
+    return float(descending[-1])
 
 
 def choose_k(neighbours: Neighbours, x: Floats, y: Floats) -> Choice:
