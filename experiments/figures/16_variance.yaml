@@ -4,7 +4,7 @@ exact: false  # The figure does not show them.
 truth: additive
 n: 2000
 p: [1, 2, 3, 4, 5, 6]
-estimator: [local_linear, nw, additive]
+estimator: [nw, local_linear, additive]
 bandwidth: 0.1
 at: interior
 queries: 25
