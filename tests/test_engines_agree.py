@@ -276,3 +276,12 @@ def test_equal_ends_of_windows_have_equal_ranks(seed):
     q = np.sort(np.random.default_rng(seed).integers(0, 9, 150) / 8)
     ends = np.add.outer(q, [-0.25, -0.125, 0, 0.125, 0.25]).ravel()
     assert (segments_between(ends).ranks == np.searchsorted(np.sort(ends), ends, side="right")).all()
+
+
+@pytest.mark.parametrize(("p", "degree", "ridge"), [(2, 1, 0.0), (3, 2, 0.0), (2, 2, 0.01)])
+def test_fits_are_precise_where_negative_weights_nearly_cancel(p, degree, ridge):
+    """Of this many windows, some are all but singular."""
+    rng = np.random.default_rng([p, degree])
+    x, h = rng.random((6, 60, p)), np.geomspace(0.02, 0.5, 40)
+    model, samples = LocalPolynomial(KERNELS["silverman"], degree, ridge), Samples(x, rng.uniform(-1, 1, (6, 2, 60)))
+    assert_same(*(model.smooth(samples, x, h, leave_out=True, engine=engine) for engine in (None, no_sums)))

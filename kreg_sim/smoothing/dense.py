@@ -91,8 +91,8 @@ class _Fitter:
         sums = by_stretch @ self.features.reshape(self.stretches, by_stretch.shape[2], -1)
         self.table[:-1, : len(weights)] = (sums.sum(axis=0) if self.stretches > 1 else sums[0]).T
         self.table[-1] = 4 * EPSILON * (np.abs(self.table[0]) + least_mass)
-        pairs = products(self.request.p, self.degree)
-        solve_normal_equations(self.table, pairs, _NO_PENALTIES, targets, self.responses, _NO_ROWS, 1.0, out)
+        pairs, is_signed = products(self.request.p, self.degree), self.request.kernel.goes_negative
+        solve_normal_equations(self.table, pairs, _NO_PENALTIES, targets, self.responses, _NO_ROWS, 1.0, is_signed, out)
 
     def _add_variances(self, index: int, weights: Floats, beta: Floats, out: Floats) -> None:
         for column, line in zip(self.variance_columns, out, strict=True):

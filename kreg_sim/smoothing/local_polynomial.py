@@ -222,7 +222,7 @@ class LocalPolynomial:
             lone_nearest = np.full(len(request.x) * len(request.queries), -1)
         else:
             sums = _sums(request, engine)
-            if self.degree and request.p > 1 and not self.ridge and engine is not plane_sums:
+            if self.degree and request.p > 1 and not self.ridge and sums.has_proportional_errors:
                 with np.errstate(all="ignore"):
                     sums.stretch_narrow_axes(request)
             lines, doubtful = self._solve(request, sums, responses, variance_columns, 1)
@@ -243,14 +243,12 @@ class LocalPolynomial:
         out = np.empty((responses + len(variance_columns) + betas + 1, sums.table.shape[1]))
         solve_normal_equations(
             sums.table, products(request.p, self.degree), self._penalties(request), np.empty((0, 0)), responses,
-            request.variance_rows, float(max(scales, default=1.0)), out,
+            request.variance_rows, float(max(scales, default=1.0)), self.kernel.goes_negative, out,
         )  # fmt: skip
         return self._split_off_doubt(out[:, : sums.fits])
 
     def _split_off_doubt(self, lines: Floats) -> tuple[Floats, Ints]:
-        # Negative weights let rounding grow in the solve by more than its estimate sees.
-        tolerance = self.tolerance / 30 if self.degree and self.kernel.goes_negative else self.tolerance
-        return lines[:-1], (~(lines[-1] < tolerance**2)).nonzero()[0]
+        return lines[:-1], (~(lines[-1] < self.tolerance**2)).nonzero()[0]
 
     def _penalties(self, request: Request) -> Floats:
         if not self.ridge:

@@ -14,7 +14,7 @@ from kreg_sim.smoothing.sums.request import EPSILON
 @compiled
 def solve_normal_equations(
     sums: Floats, products: Ints, penalties: Floats, targets: Floats, responses: int, variance_rows: Ints,
-    variance_scale: float, out: Floats,
+    variance_scale: float, is_signed: bool, out: Floats,
 ) -> None:  # fmt: skip
     """Fill the lines of `out`: the fits, the variances, as much of beta as there is room for, and last
     the squared relative error to expect.
@@ -22,19 +22,21 @@ def solve_normal_equations(
     `sums` has the lines of G, then of each response, and the error last; `variance_rows` says where each
     variance's lines start. `penalties` (terms, fits) holds the ridge as a share of G_00, or is empty.
     `targets` (terms, fits) takes the place of e_0 if the basis is not centred on the query, or is empty.
+    `is_signed` says that the kernel goes negative.
     """
     terms = len(products)
+    given = sums, products, penalties, targets, responses, variance_rows, variance_scale, is_signed
     room = np.empty((2 * terms + 2, terms, LANES))
     if terms == 1:  # With the size known, the compiler removes every inner loop.
-        _solve(np.int64(1), sums, products, penalties, targets, responses, variance_rows, variance_scale, room, out)
+        _solve(np.int64(1), *given, room, out)
     else:
-        _solve(terms, sums, products, penalties, targets, responses, variance_rows, variance_scale, room, out)
+        _solve(terms, *given, room, out)
 
 
 @inlined
 def _solve(
     terms: int, sums: Floats, products: Ints, penalties: Floats, targets: Floats, responses: int, variance_rows: Ints,
-    variance_scale: float, room: Floats, out: Floats,
+    variance_scale: float, is_signed: bool, room: Floats, out: Floats,
 ) -> None:  # fmt: skip
     fits = sums.shape[1]
     first_response = products[-1, -1] + 1
@@ -57,6 +59,10 @@ def _solve(
                 if j < i:
                     store(scaled, (i * terms + j) * LANES, value)
                     store(lower, (i * terms + j) * LANES, value * load(inverse, j * LANES))
+            if is_signed:  # A small pivot then makes later rows far larger than G, and their rounding with them.
+                for k in range(i):
+                    at = (i * terms + k) * LANES
+                    least = lesser(least, zero - magnitude(load(lower, at) * load(scaled, at)))
             store(inverse, i * LANES, one / value)
             softness += magnitude(load(inverse, i * LANES))
             value = load(targets, i * fits + fit) if len(targets) else one if i == 0 else zero
@@ -75,7 +81,9 @@ def _solve(
             for i in range(terms):
                 value += load(beta, i * LANES) * load(sums, (first_response + response * terms + i) * fits + fit)
             store(out, response * fits + fit, value)
-        doubt = softness * (softness + size * size * magnitude(weight))
+        # The squared size of the local polynomial, over `softness`. Positive weights keep it far smaller.
+        spread = softness * least * least if is_signed else magnitude(weight)
+        doubt = softness * (softness + size * size * spread)
         for variance in range(len(variance_rows)):
             value = zero
             for i in range(terms):

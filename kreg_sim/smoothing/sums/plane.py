@@ -41,6 +41,7 @@ def plane_sums(request: Request) -> Sums:
             sums.values[some[:, 0], index, k] = found
     fill_errors(request, sums)
     sums.error *= 2 * (request.bandwidths / request.units)[:, None] ** request.degree
+    sums.has_proportional_errors = False
     sums.subtract_left_out(request)
     return sums
 

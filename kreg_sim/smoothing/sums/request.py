@@ -117,6 +117,8 @@ def _variance_rows(p: int, degrees: tuple[tuple[int, ...], ...]) -> Ints:
 class Sums:
     """The sums, and for each fit a bound on their error per unit of column / weight."""
 
+    has_proportional_errors = True  # A term that is small at every observation has a small error too.
+
     def __init__(self, request: Request) -> None:
         self.fits = math.prod(request.shape)
         # One line for each row and a last one for the error, padded to whole lanes.
@@ -131,7 +133,7 @@ class Sums:
 
     def stretch_narrow_axes(self, request: Request) -> None:
         """Measure each axis in the data's extent along it, where that is less than the unit. A fit with no ridge stays
-        the same, but no longer looks singular beside the error. That must be in proportion to each term's size."""
+        the same, but no longer looks singular beside the error."""
         low, high = request.corners
         stretches = request.units / np.where(high > low, high - low, np.inf)[:, None]
         if stretches.max() > 1:
