@@ -86,7 +86,8 @@ def test_fast_sums_match_direct_sums(seed, kernel, design, n, p, degree, shift, 
 @pytest.mark.parametrize("kernel", KERNELS)
 def test_ordinary_fits_are_not_handed_back(kernel, p, degree, monkeypatch):
     """Otherwise the agreement above could hold with no fast engine at work."""
-    monkeypatch.delattr(Refitter, "refit")
+    handed_back = []
+    monkeypatch.setattr(Refitter, "refit", lambda _, fits: handed_back.extend(fits))
     rng = np.random.default_rng(1)
     samples = Samples(rng.random((1, 3000, p)), rng.normal(size=(1, 1, 3000)))
     bandwidths = np.geomspace(0.03 if p == 1 else 0.3, 50, 12)
@@ -95,6 +96,9 @@ def test_ordinary_fits_are_not_handed_back(kernel, p, degree, monkeypatch):
         wide = bandwidths[2 * is_dense :]
         result = LocalPolynomial(KERNELS[kernel], degree).smooth(samples, rng.uniform(0.1, 0.9, (40, p)), wide)
         assert np.isfinite(result.fit).all()
+    # Silverman's second moment on a line is zero, so some of a polynomial's 880 windows are all but singular.
+    has_no_spread = kernel == "silverman" and p == 1 and degree > 0
+    assert len(handed_back) <= (0.02 * 880 if has_no_spread else 0)
 
 
 @pytest.mark.parametrize("kernel", ["gaussian", "epanechnikov", "tricube", "logistic", lambda u: 3 / (1 + u**4)])

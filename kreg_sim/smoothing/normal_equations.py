@@ -45,7 +45,8 @@ def _solve(
     zero, one = splat(0.0), splat(1.0)
     for fit in range(0, fits, LANES):
         weight = load(sums, fit)
-        softness = least = zero
+        # Minus the largest size on the diagonal of G, and minus that of a step in its factoring.
+        softness = least = least_step = zero
         for i in range(terms):
             value = zero
             for j in range(i + 1):
@@ -62,7 +63,7 @@ def _solve(
             if is_signed:  # A small pivot then makes later rows far larger than G, and their rounding with them.
                 for k in range(i):
                     at = (i * terms + k) * LANES
-                    least = lesser(least, zero - magnitude(load(lower, at) * load(scaled, at)))
+                    least_step = lesser(least_step, zero - magnitude(load(lower, at) * load(scaled, at)))
             store(inverse, i * LANES, one / value)
             softness += magnitude(load(inverse, i * LANES))
             value = load(targets, i * fits + fit) if len(targets) else one if i == 0 else zero
@@ -97,5 +98,5 @@ def _solve(
             doubt += ratio * ratio
         for line in range(responses + len(variance_rows), len(out) - 1):
             store(out, line * fits + fit, load(beta, (line - responses - len(variance_rows)) * LANES))
-        error = load(sums, (len(sums) - 1) * fits + fit) - splat(2 * EPSILON) * least
+        error = load(sums, (len(sums) - 1) * fits + fit) - splat(2 * EPSILON) * lesser(least, least_step)
         store(out, (len(out) - 1) * fits + fit, error * error * doubt)
