@@ -7,6 +7,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.polynomial import Legendre
+from numpy.polynomial.legendre import legvander3d
 from scipy import stats
 from scipy.interpolate import make_smoothing_spline
 from sklearn.neighbors import KNeighborsRegressor
@@ -68,6 +69,18 @@ def test_the_polynomial_is_numpys_up_to_a_high_degree():
         weights = np.array([Legendre.fit(x, unit, degree)(queries) for unit in np.eye(200)])
         assert found.fit[0, 0, position] == pytest.approx(y @ weights, abs=1e-8)
         assert found.variance[0, 0, position] == pytest.approx(variances @ weights**2, rel=1e-8)
+
+
+def test_a_polynomial_with_many_terms_of_a_degree_is_least_squares():
+    rng = np.random.default_rng(3)
+    x, y, queries = rng.uniform(-1, 1, (900, 3)), rng.normal(size=900), rng.uniform(-1, 1, (6, 3))
+    found = polynomial_fits(Samples(x[None], y[None, None]), queries, [4, 9])
+    for position, degree in enumerate([4, 9]):
+        has = np.indices((degree + 1,) * 3).sum(axis=0).ravel() <= degree
+        rows, at = (legvander3d(*points.T, [degree] * 3)[:, has] for points in (x, queries))
+        weights = at @ np.linalg.pinv(rows)
+        assert found.fit[0, 0, position] == pytest.approx(weights @ y, abs=1e-9)
+        assert found.variance[0, 0, position] == pytest.approx((weights**2).sum(axis=1), rel=1e-9)
 
 
 def test_the_polynomial_stays_a_projection_beside_far_points():

@@ -14,6 +14,7 @@ from kreg_sim import InputError
 from kreg_sim.config.build import build_study
 from kreg_sim.config.layers import parse_overrides
 from kreg_sim.scenarios.formulas import parse_formula
+from kreg_sim.scenarios.waves import wave
 
 X = np.linspace(0.05, 0.95, 7)[:, None]
 
@@ -48,6 +49,16 @@ def test_a_formula_means_what_it_says_everywhere(text, function, tmp_path):
     (tmp_path / "saved.yaml").write_text(from_python.config, encoding="utf-8")
     for study in (from_file, from_python, build_study(tmp_path / "saved.yaml", {})):
         assert study.cells[0].true_function.function(X) == pytest.approx(expected)
+
+
+@given(st.floats(-1e12, 1e12))
+def test_the_truths_sine_is_the_librarys(turns):
+    assert wave(np.array([turns]))[0] == pytest.approx(math.sin(math.tau * math.remainder(turns, 1)), abs=1e-15)
+
+
+def test_the_truths_sine_keeps_the_shape_and_what_is_undefined():
+    turns = np.array([[0.25, np.inf, -0.25], [np.nan, 0.5, 1.0]])
+    np.testing.assert_allclose(wave(turns.T), [[1, np.nan], [np.nan, 0], [-1, 0]], atol=1e-15)
 
 
 def test_columns_curves_and_parameters():
